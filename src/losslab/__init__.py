@@ -1,0 +1,1 @@
+"""Find out which loss to train your image classifier with."""

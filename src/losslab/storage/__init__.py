@@ -1,0 +1,1 @@
+"""Writing files so that a kill, a full disk or a spreadsheet cannot spoil them."""
