@@ -1,0 +1,1 @@
+"""Views of the stored trials in Weights & Biases. Nothing here imports torch."""
