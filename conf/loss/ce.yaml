@@ -1,0 +1,2 @@
+_target_: losslab.losses.CrossEntropyLoss
+weight: null

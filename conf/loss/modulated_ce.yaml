@@ -1,0 +1,4 @@
+_target_: losslab.losses.ModulatedCrossEntropyLoss
+beta: 4.0
+gamma: 5.0
+weight: null

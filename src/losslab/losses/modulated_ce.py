@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+from losslab.losses.arguments import Numbers, number
+from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.precision import tiny
+
+
+class ModulatedCrossEntropyLoss(LogitLoss):
+    """L = −(1 − p_t^β)^γ · log p_t
+
+    After Wen et al. 2021, "Improved Loss Function for Image Classification".
+    β = 1 is focal loss, and γ = 0 is cross-entropy. The factor is differentiated too.
+    """
+
+    def __init__(
+        self,
+        beta: float = 4.0,
+        gamma: float = 5.0,
+        *,
+        weight: Numbers | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+        self.beta = number("beta", beta, above=0)
+        self.gamma = number("gamma", gamma, at_least=0)
+
+    def cost(self, log_p: Tensor) -> Tensor:
+        # For γ < 1 the power is infinitely steep at 0, which a confident prediction reaches by rounding.
+        doubt = (-torch.expm1(self.beta * log_p)).clamp_min(tiny(log_p))
+        return -(doubt**self.gamma) * log_p
