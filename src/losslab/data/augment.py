@@ -1,0 +1,110 @@
+"""Augmenting a batch at once. Chance is drawn on the host beforehand, so the device's part is a pure function."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from losslab.data.images import SMALL_SIZE, Preprocessing
+from losslab.data.settings import DataSettings
+from losslab.errors import UserError
+
+# The columns of a draw: the resized crop's box, the padded crop's shift, the flip, and the cutout's corner.
+TOP, LEFT, HEIGHT, WIDTH, SHIFT_Y, SHIFT_X, FLIP, HOLE_Y, HOLE_X = range(9)
+MAX_ASPECT = 4 / 3
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """A resized crop, then a padded crop, a flip and a cutout. Images are uint8 [B, H, W, C] throughout."""
+
+    preprocessing: Preprocessing
+    crop_scale: float
+    crop_padding: int
+    flip: bool
+    cutout: int
+
+    @classmethod
+    def of(cls, settings: DataSettings, preprocessing: Preprocessing) -> "Augmentation":
+        size = preprocessing.size
+        scale, padding = (1.0, size // 8) if size <= SMALL_SIZE else (0.35, 0)
+        scale = scale if settings.crop_scale is None else settings.crop_scale
+        padding = padding if settings.crop_padding is None else settings.crop_padding
+        for key, value in (("crop_padding", padding), ("cutout", settings.cutout)):
+            if value >= size:
+                raise UserError(f"data.{key}={value} must be less than the image size, {size} pixels.")
+        return cls(preprocessing, scale, padding, settings.flip, settings.cutout)
+
+    @property
+    def resizes(self) -> bool:
+        return self.crop_scale < 1
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """int32 [count, 9]. Each column uses the same random numbers whichever others are switched on."""
+        chance = rng.random((9, count))
+        side, size = self.preprocessing.stored_size, self.preprocessing.size
+        area = side**2 * (self.crop_scale + (1 - self.crop_scale) * chance[HEIGHT])
+        aspect = MAX_ASPECT ** (2 * chance[WIDTH] - 1)
+        draws = np.empty((count, 9), np.int32)
+        for start, length, squared in ((TOP, HEIGHT, area / aspect), (LEFT, WIDTH, area * aspect)):
+            draws[:, length] = np.rint(np.sqrt(squared)).clip(1, side)
+            draws[:, start] = chance[start] * (side - draws[:, length] + 1)
+        for shift, hole in ((SHIFT_Y, HOLE_Y), (SHIFT_X, HOLE_X)):
+            draws[:, shift] = np.floor(chance[shift] * (2 * self.crop_padding + 1)) - self.crop_padding
+            draws[:, hole] = np.floor(chance[hole] * size) - self.cutout // 2
+        draws[:, FLIP] = self.flip & (chance[FLIP] < 0.5)
+        return draws
+
+    def crop(self, stored: Tensor, draws: Tensor) -> Tensor:
+        """From `stored_size` to `size`: the drawn boxes, scaled bilinearly, or else the evaluation view."""
+        size, margin = self.preprocessing.size, self.preprocessing.margin
+        if not self.resizes:
+            return stored[:, margin : margin + size, margin : margin + size]
+        centres = (torch.arange(size, device=stored.device) + 0.5) / size
+
+        def axis(start: Tensor, length: Tensor) -> Tensor:
+            inside = (centres * length).clamp(min=0.5).minimum(length - 0.5)
+            return (start + inside) * (2 / stored.shape[1]) - 1
+
+        box = draws[:, :, None].float()
+        ys, xs = axis(box[:, TOP], box[:, HEIGHT]), axis(box[:, LEFT], box[:, WIDTH])
+        grid = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), dim=-1)
+        scaled = F.grid_sample(stored.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+        return scaled.round().to(torch.uint8).permute(0, 2, 3, 1)
+
+    def crop_one(self, stored: Tensor, draw: list[int]) -> Tensor:
+        """`crop` for one image [H, W, C], equal within rounding. A CPU does this several times faster."""
+        box = stored[draw[TOP] : draw[TOP] + draw[HEIGHT], draw[LEFT] : draw[LEFT] + draw[WIDTH]]
+        planes = box.contiguous()[None].permute(0, 3, 1, 2)
+        return F.interpolate(planes, self.preprocessing.size, mode="bilinear")[0].permute(1, 2, 0)
+
+    def finish(self, images: Tensor, draws: Tensor) -> Tensor:
+        """The padded crop, the flip and the cutout. What they uncover is black."""
+        count, size, _, channels = images.shape
+        images = images.reshape(count, size, size * channels)
+        draws = draws[:, :, None]
+        ys = torch.arange(size, device=images.device)
+        xs = ys[:, None].expand(size, channels).flatten()  # the column of each byte in a row
+        channel = torch.arange(size * channels, device=images.device) - xs * channels
+
+        if self.crop_padding:
+            from_y = ys + draws[:, SHIFT_Y]
+            inside_y = from_y.clamp(0, size - 1)
+            first_row = torch.arange(0, count * size, size, device=images.device)[:, None]
+            rows = images.flatten(0, 1).index_select(0, (first_row + inside_y).flatten())
+            images = rows.view_as(images) * (from_y == inside_y).to(torch.uint8)[:, :, None]
+        if self.crop_padding or self.flip:
+            from_x = torch.where(draws[:, FLIP] > 0, size - 1 - xs, xs) + draws[:, SHIFT_X]
+            inside_x = from_x.clamp(0, size - 1)
+            images = images.gather(2, (inside_x * channels + channel)[:, None].expand_as(images))
+            if self.crop_padding:
+                images = images * (from_x == inside_x).to(torch.uint8)[:, None]
+        if self.cutout:
+            beside_y, beside_x = (
+                ((at < corner) | (at >= corner + self.cutout)).to(torch.uint8)
+                for at, corner in ((ys, draws[:, HOLE_Y]), (xs, draws[:, HOLE_X]))
+            )
+            images = images * (beside_y[:, :, None] | beside_x[:, None])
+        return images.contiguous().view(count, size, size, channels)

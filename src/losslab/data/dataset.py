@@ -1,0 +1,177 @@
+"""A source and the settings make the three splits that a trial uses."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from losslab.data.conditions import corrupt, share_of, tail_counts
+from losslab.data.copies import inseparable, settle_copies
+from losslab.data.images import Preprocessing
+from losslab.data.phrases import some
+from losslab.data.settings import DataSettings
+from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, VAL, Source
+from losslab.data.splits import apportion, hold_out, keep_per_class
+from losslab.data.streams import stream
+from losslab.errors import UserError
+
+UNUSED = -1
+STATISTICS_IMAGES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Some `rows` of a source, and the labels that the trial sees for them."""
+
+    source: Source
+    rows: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return [self.source.ids[row] for row in self.rows.tolist()]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """The evaluation view, uint8 [n, size, size, C]."""
+        return self.source.preprocessing.view(self.source.pixels[self.rows[start:stop]])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    classes: list[str]
+    train: Split
+    val: Split
+    test: Split
+    preprocessing: Preprocessing
+    notes: list[str]
+
+    @cached_property
+    def class_counts(self) -> list[int]:
+        return np.bincount(self.train.labels, minlength=len(self.classes)).tolist()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Stands for the content. The test images' ids count too, since a trial's predictions carry them."""
+        splits = (self.train, self.val, self.test)
+        header = [self.classes, asdict(self.preprocessing), [len(split) for split in splits], self.test.ids]
+        content = hashlib.sha256(json.dumps(header).encode())
+        for split in splits:
+            content.update(split.source.digests[split.rows].tobytes() + split.labels.tobytes())
+        return content.hexdigest()[:16]
+
+    @property
+    def mean(self) -> list[float]:
+        return self._statistics[0]
+
+    @property
+    def std(self) -> list[float]:
+        return self._statistics[1]
+
+    @cached_property
+    def _statistics(self) -> list[list[float]]:
+        """Per channel, in 0..1, from a fixed sample of the training images' pixels."""
+        rows = np.sort(stream("statistics").permutation(self.train.rows)[:STATISTICS_IMAGES])
+        step = max(1, self.preprocessing.size // 32)
+        chunks = (self.train.source.pixels[rows[start : start + 64]] for start in range(0, len(rows), 64))
+        pixels = np.concatenate(
+            [self.preprocessing.view(chunk)[:, ::step, ::step].copy() for chunk in chunks]
+        )
+        channels = np.moveaxis(pixels, -1, 0).reshape(pixels.shape[-1], -1)
+        moments = channels.mean(axis=1), np.maximum(channels.std(axis=1), 1)
+        return [np.broadcast_to(moment / 255, 3).round(6).tolist() for moment in moments]
+
+
+def make_dataset(source: Source, settings: DataSettings) -> Dataset:
+    """Draw the missing splits and apply the conditions. Only `split_seed` makes this vary."""
+    if len(source.classes) < 2:
+        raise UserError(f"The data has one class, {some(source.classes)}; a classifier needs at least two.")
+    usable, notes = settle_copies(source, settings.duplicates)
+    splits = np.where(usable, source.splits, UNUSED)
+    if untrained := _absent(source, source.labels[splits == TRAIN]):
+        raise UserError(
+            f"With data.duplicates={settings.duplicates}, no training image is left of {some(untrained)}."
+        )
+    notes += _draw_missing(source, splits, settings)
+    train, train_notes = _training_split(source, np.flatnonzero(splits == TRAIN), settings)
+    val, test = (_scored_split(source, splits, split, settings) for split in (VAL, TEST))
+    for name, split in (("validation", val), ("test", test)):
+        if absent := _absent(source, split.labels):
+            notes.append(f"The {name} split has no image of {some(absent)}.")
+    notes = [*source.notes, *notes, *train_notes]
+    return Dataset(settings.name, list(source.classes), train, val, test, source.preprocessing, notes)
+
+
+def _counts(source: Source, labels: np.ndarray) -> np.ndarray:
+    return np.bincount(labels, minlength=len(source.classes))
+
+
+def _absent(source: Source, labels: np.ndarray) -> list[str]:
+    return [source.classes[c] for c in np.flatnonzero(_counts(source, labels) == 0)]
+
+
+def _draw_missing(source: Source, splits: np.ndarray, settings: DataSettings) -> list[str]:
+    """Fill in `splits` where the source gives no test or no validation images."""
+    missing = [split for split in (TEST, VAL) if split not in source.splits]
+    if not missing:
+        return []
+    units, notes = inseparable(source), []
+    whole = _counts(source, source.labels[splits == TRAIN])
+    for split in missing:
+        donor, counts = TRAIN, whole
+        if split == VAL and settings.imbalance > 1 and settings.tail_val_from == "test":
+            donor, counts = TEST, _counts(source, source.labels[splits == TEST])
+        fraction = settings.val_fraction if split == VAL else settings.test_fraction
+        rows, rng = np.flatnonzero(splits == donor), stream(SPLIT_NAMES[split], settings.split_seed)
+        drawn = rows[hold_out(source.labels[rows], units[rows], share_of(counts, fraction), rng)]
+        if not len(drawn):
+            raise UserError(
+                f"There are too few images to draw a {SPLIT_NAMES[split]} split. A class needs three distinct "
+                "images, or three groups, to appear in training, validation and test."
+            )
+        splits[drawn] = split
+        if donor == TEST:
+            notes.append(
+                f"Validation takes {len(drawn):,} images out of the test split, so that the tail is cut from "
+                "all the training images; data.tail_val_from=train keeps the test split whole."
+            )
+    return notes
+
+
+def _training_split(source: Source, rows: np.ndarray, settings: DataSettings) -> tuple[Split, list[str]]:
+    notes, quotas = [], _counts(source, source.labels[rows])
+    if settings.imbalance > 1:
+        largest_first = np.argsort(-_counts(source, source.labels), kind="stable")
+        tail = tail_counts(quotas.max(), len(quotas), settings.imbalance)
+        quotas[largest_first] = np.minimum(quotas[largest_first], tail)
+    quotas = share_of(quotas, settings.fraction)
+    if quotas.sum() < len(rows):
+        notes.append(
+            f"Training keeps {quotas.sum():,} of {len(rows):,} images: "
+            f"{quotas.max():,} in the largest class and {quotas.min():,} in the smallest."
+        )
+        rows = rows[keep_per_class(source.labels[rows], quotas, stream("subset", settings.split_seed))]
+    labels = source.labels[rows]
+    if settings.label_noise:
+        labels = corrupt(labels, len(quotas), settings.label_noise, stream("noise", settings.split_seed))
+        notes.append(f"{np.sum(labels != source.labels[rows]):,} training labels are wrong on purpose.")
+    return Split(source, rows, labels), notes
+
+
+def _scored_split(source: Source, splits: np.ndarray, split: int, settings: DataSettings) -> Split:
+    rows = np.flatnonzero(splits == split)
+    if not len(rows):
+        raise UserError(f"With data.duplicates=drop, no {SPLIT_NAMES[split]} image is left.")
+    if settings.max_eval is not None and len(rows) > settings.max_eval:
+        if settings.max_eval < len(source.classes):
+            raise UserError(
+                f"data.max_eval={settings.max_eval} must be at least the number of classes, {len(source.classes)}."
+            )
+        quotas = apportion(_counts(source, source.labels[rows]), settings.max_eval)
+        rows = rows[keep_per_class(source.labels[rows], quotas, stream("cap", settings.split_seed, split))]
+    return Split(source, rows, source.labels[rows])
