@@ -1,0 +1,1 @@
+"""Logits and embeddings in, scores out."""

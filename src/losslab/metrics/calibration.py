@@ -1,0 +1,49 @@
+"""How far a model's confidence can be trusted."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+from torchmetrics.functional.classification import binary_calibration_error
+
+BINS = 15
+TEMPERATURES = (0.05, 20.0)  # bounded, since a perfect validation score would drive it to 0
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """The divisor of the logits that minimises cross-entropy (Guo et al. 2017)."""
+    fit = minimize_scalar(
+        lambda log: F.cross_entropy(logits / math.exp(log), labels).item(),
+        bounds=tuple(map(math.log, TEMPERATURES)),
+        method="bounded",
+        options={"xatol": 1e-3},
+    )
+    return math.exp(fit.x)
+
+
+def calibration_scores(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    confidence, correct = _answers(logits, labels)
+    return {
+        "nll": F.cross_entropy(logits, labels),
+        "ece": binary_calibration_error(confidence, correct, n_bins=BINS, validate_args=False),
+    }
+
+
+def reliability(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """Mean confidence and accuracy in each bin of confidence; NaN in an empty one."""
+    confidence, correct = _answers(logits, labels)
+    bins = (confidence * BINS).long()
+    count = bins.bincount(minlength=BINS)
+    return {
+        "confidence": bins.bincount(confidence, minlength=BINS) / count,
+        "accuracy": bins.bincount(correct.float(), minlength=BINS) / count,
+        "count": count,
+    }
+
+
+def _answers(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    # Below 1, because torchmetrics would put a confidence of exactly 1 in a sixteenth bin.
+    confidence = logits.softmax(1).amax(1).clamp(max=1 - 2 * torch.finfo(torch.float32).eps)
+    return confidence, (logits.argmax(1) == labels).long()

@@ -1,0 +1,47 @@
+"""Recall@K, in blocks."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from losslab.scoreboard import RECALL_AT
+
+
+def recall_scores(unit: Tensor, labels: Tensor, block: int | None = None) -> dict[str, Tensor]:
+    """The share of unit-length embeddings [N, D] that have one of their class among the k nearest others.
+
+    No neighbour list is needed: a query is a hit when fewer than k images of other classes are as near
+    as its nearest classmate. Ties count against it, so that collapsed embeddings cannot score well.
+    """
+    if len(labels) < 2:
+        return {}
+    block = block or (8192 if unit.is_cuda else 512)
+    labels, order = labels.sort(stable=True)
+    points, classes = unit[order].split(block), labels.split(block)
+    ranges = torch.stack([part[[0, -1]] for part in classes]).tolist()
+    # Similarity is symmetric, so each pair of blocks is visited once and serves both.
+    pairs = [(i, j) for i in range(len(points)) for j in range(i, len(points))]
+
+    classmate = torch.full_like(labels, -math.inf, dtype=unit.dtype)
+    nearest = classmate.split(block)
+    for i, j in pairs:
+        if ranges[i][1] >= ranges[j][0]:
+            similarity = (points[i] @ points[j].T).masked_fill_(classes[i][:, None] != classes[j], -math.inf)
+            if i == j:
+                similarity.fill_diagonal_(-math.inf)
+            torch.maximum(nearest[i], similarity.amax(1), out=nearest[i])
+            torch.maximum(nearest[j], similarity.amax(0), out=nearest[j])
+
+    rank = torch.zeros_like(classmate)
+    ranks = rank.split(block)
+    for i, j in pairs:
+        if ranges[i][0] == ranges[j][1]:
+            continue  # one class alone
+        similarity = points[i] @ points[j].T
+        if ranges[i][1] >= ranges[j][0]:
+            similarity.masked_fill_(classes[i][:, None] == classes[j], -math.inf)
+        if i != j:
+            ranks[j].add_(torch.ge(similarity, nearest[j], out=torch.empty_like(similarity)).sum(0))
+        ranks[i].add_(similarity.ge_(nearest[i][:, None]).sum(1))
+    return {f"recall@{k}": ((rank < k) & classmate.isfinite()).double().mean() for k in RECALL_AT}

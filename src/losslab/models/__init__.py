@@ -1,0 +1,1 @@
+"""Images in, embedding and logits out."""

@@ -1,0 +1,77 @@
+"""model.safetensors: the weights, and as JSON in its header all that is needed to use them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from losslab.errors import UserError
+from losslab.models.backbones import BUILT_IN
+from losslab.models.classifier import Architecture, Classifier
+from losslab.storage.atomic import atomic_path
+
+FORMAT = 1
+LOSS_PREFIX = "objective."
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    architecture: Architecture
+    classes: list[str]
+    preprocessing: dict[str, Any]
+    temperature: float
+
+
+def save_model(path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard) -> None:
+    card = replace(card, architecture=replace(card.architecture, cosine_scale=model.cosine_scale))
+    state = model.state_dict() | {LOSS_PREFIX + key: value for key, value in loss_state.items()}
+    tensors = {key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in state.items()}
+    with atomic_path(path) as partial:
+        metadata = {"losslab": json.dumps({"format": FORMAT, **asdict(card)})}
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
+    """A safetensors file's tensors, and its card if losslab wrote it."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            text = (file.metadata() or {}).get("losslab")
+        if text is None:
+            return tensors, None
+        fields = json.loads(text)
+        if (version := fields.pop("format")) != FORMAT:
+            raise UserError(f"{path} has format {version}, from a newer losslab. Upgrade to open it.")
+        return tensors, ModelCard(**fields | {"architecture": Architecture(**fields["architecture"])})
+    except (OSError, safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path} is damaged, or is not a safetensors file: {error}") from error
+
+
+def load_model(path: Path, backbone: nn.Module | None = None) -> tuple[Classifier, ModelCard]:
+    """Nothing is imported, downloaded or unpickled, so a backbone of the user's own must be passed in."""
+    tensors, card = read_tensors(path)
+    if card is None:
+        raise UserError(f"{path} holds weights alone. Give the model.safetensors of a losslab trial.")
+    architecture = card.architecture
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+        if backbone is None:
+            target = architecture.backbone.get("_target_")
+            if target not in BUILT_IN:
+                raise UserError(
+                    f"{path} was trained with a backbone of your own, {target}, and losslab imports nothing "
+                    "that a model file names. Load it in Python with Predictor.load(path, backbone=...)."
+                )
+            name = {key: value for key, value in architecture.backbone.items() if key == "name"}
+            backbone = BUILT_IN[target](stem=architecture.stem, **name)  # type: ignore[operator]
+        model = Classifier(backbone, architecture)
+    try:
+        model.load_state_dict({key: value for key, value in tensors.items() if not key.startswith(LOSS_PREFIX)})
+    except RuntimeError as error:
+        raise UserError(f"{path} does not fit its own architecture: {str(error)[:300]}") from error
+    return model.eval(), card

@@ -1,0 +1,51 @@
+"""A trial's model: the stem, input size and normalisation follow from the data and the starting weights."""
+
+from pathlib import Path
+
+from losslab.config.schema import ModelSettings
+from losslab.data.dataset import Dataset
+from losslab.errors import UserError
+from losslab.models.backbones import IMAGENET
+from losslab.models.classifier import Architecture, Classifier
+from losslab.models.weights import LocalWeights
+from losslab.trials.build import build
+
+SMALL_IMAGE = 64  # pixels
+
+
+def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
+    size = dataset.preprocessing.size
+    local = LocalWeights.read(Path(settings.weights).expanduser()) if settings.weights else None
+    earlier = local.architecture if local else None
+    has_weights = settings.pretrained or local is not None
+    download = settings.pretrained and local is None
+    if settings.freeze != "none" and not has_weights:
+        raise UserError(f"model.freeze={settings.freeze} needs model.pretrained=true or model.weights=PATH.")
+    if settings.stem == "small" and download:
+        raise UserError("model.stem=small cannot be used with model.pretrained=true: the weights have the standard stem.")
+
+    stem: str = settings.stem
+    if stem == "auto":
+        from_timm = settings.backbone.get("_target_", "").endswith(".from_timm")
+        small = (settings.input_size or size) <= SMALL_IMAGE and not has_weights and not from_timm
+        stem = earlier.stem if earlier else "small" if small else "standard"
+    backbone = build(settings.backbone, "model.backbone", stem=stem, pretrained=download)
+    if local:
+        local.load_into(backbone)
+
+    published = IMAGENET | dict(getattr(backbone, "pretrained_cfg", {}))
+    mean, std = (published["mean"], published["std"]) if has_weights else (dataset.mean, dataset.std)
+    if earlier:
+        mean, std = earlier.mean, earlier.std
+    if published.get("fixed_input_size") or (has_weights and size <= SMALL_IMAGE):
+        size = earlier.input_size if earlier else int(published["input_size"][-1])
+    architecture = Architecture(
+        backbone=settings.backbone,
+        stem=stem,
+        input_size=settings.input_size or size,
+        embedding_size=settings.embedding_size,
+        num_classes=len(dataset.classes),
+        mean=[float(value) for value in mean],
+        std=[float(value) for value in std],
+    )
+    return Classifier(backbone, architecture)
