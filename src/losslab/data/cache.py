@@ -1,0 +1,166 @@
+"""Image files decoded once, into a memory-mapped store that all runs and processes share.
+
+A store only grows: `pixels` holds one image after another, and `index` a record for each, saying which
+version of which file it is. `synced` counts the images known to be on the disk. Those after them were left
+by a run that was killed, and are checked against their digests before they are trusted.
+"""
+
+import hashlib
+import math
+import mmap
+import os
+import shutil
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+from rich.console import Console
+from rich.progress import track
+
+from losslab.data.images import Preprocessing, read_each
+from losslab.data.source import digest
+from losslab.errors import UserError
+from losslab.storage.atomic import write_text
+
+FORMAT = 1  # raise it whenever `Preprocessing.decode` would give other pixels
+RECORD = np.dtype([("key", "V16"), ("digest", "<u8")])
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LOSSLAB_CACHE") or platformdirs.user_cache_dir("losslab")).expanduser()
+
+
+def cache_error(error: OSError) -> UserError:
+    return UserError(
+        f"Cannot use the cache in {cache_folder()}: {error.strerror or error}. "
+        "Set the environment variable LOSSLAB_CACHE to a writable folder with room."
+    )
+
+
+class StoredPixels:
+    """Some slots of a store. The file stays open, so a store rebuilt by another process changes nothing here."""
+
+    def __init__(self, path: Path, slots: np.ndarray, image_shape: tuple[int, ...]) -> None:
+        self.shape = (len(slots), *image_shape)
+        self._slots = slots
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        # Mapped anew for each read: a lasting map would grow the process by every page it ever touched.
+        size = math.prod(self.shape[1:])
+        mapped = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
+        images = np.frombuffer(mapped, np.uint8, len(mapped) // size * size).reshape(-1, *self.shape[1:])
+        return images.take(self._slots[rows], axis=0)
+
+
+class Store:
+    """The decoded images of one folder or manifest. Use it under its lock."""
+
+    def __init__(self, folder: Path, preprocessing: Preprocessing) -> None:
+        self.preprocessing = preprocessing
+        self.image_shape = (preprocessing.stored_size, preprocessing.stored_size, preprocessing.channels)
+        self.image_bytes = math.prod(self.image_shape)
+        self.pixels, self.index, self.synced = (folder / name for name in ("pixels", "index", "synced"))
+
+    def records(self) -> np.ndarray:
+        """Drop whatever a kill left half written, and return the records of the rest."""
+        with self.index.open("a+b") as index, self.pixels.open("a+b") as pixels:
+            index.seek(0)
+            raw = index.read()
+            count = min(len(raw) // RECORD.itemsize, pixels.seek(0, os.SEEK_END) // self.image_bytes)
+            records = np.frombuffer(raw, RECORD, count)
+            synced = int(self.synced.read_text(encoding="utf-8")) if self.synced.exists() else 0
+            good = min(synced, count)
+            pixels.seek(good * self.image_bytes)
+            for expected in records["digest"][good:].tolist():
+                if digest(np.frombuffer(pixels.read(self.image_bytes), np.uint8)) != expected:
+                    break
+                good += 1
+            for file, size in ((index, RECORD.itemsize), (pixels, self.image_bytes)):
+                if file.seek(0, os.SEEK_END) != good * size:
+                    file.truncate(good * size)
+                if good != synced:
+                    os.fsync(file.fileno())
+        if good != synced:
+            write_text(self.synced, str(good))
+        return records[:good]
+
+    def clear(self) -> None:
+        for path in (self.synced, self.index, self.pixels):
+            path.unlink(missing_ok=True)
+
+    def add(self, files: dict[bytes, str], first_slot: int) -> dict[bytes, UserError]:
+        """Decode and append {key: path}. Returns the errors of the files that cannot be read."""
+        needed, free = len(files) * self.image_bytes, shutil.disk_usage(self.pixels.parent).free
+        if needed > free:
+            raise UserError(
+                f"Decoding {len(files):,} images at data.image_size={self.preprocessing.size} takes "
+                f"{needed / 1e9:.1f} GB, but {cache_folder()} has {free / 1e9:.1f} GB free. Lower "
+                "data.image_size, or set the environment variable LOSSLAB_CACHE to a folder with room."
+            )
+        errors, console = {}, Console(stderr=True)
+        decoded = zip(files, read_each(self.preprocessing.decode, files.values()), strict=True)
+        shown = track(
+            decoded,
+            "Decoding images",
+            len(files),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        with self.index.open("ab") as index, self.pixels.open("ab") as pixels:
+            for key, image in shown:
+                if isinstance(image, UserError):
+                    errors[key] = image
+                else:
+                    pixels.write(image.data)
+                    index.write(key + digest(image).to_bytes(8, "little"))
+            for file in (pixels, index):
+                file.flush()
+                os.fsync(file.fileno())
+        write_text(self.synced, str(first_slot + len(files) - len(errors)))
+        return errors
+
+
+def decode_all(
+    origin: Path, paths: Sequence[str], preprocessing: Preprocessing
+) -> tuple[StoredPixels, np.ndarray, dict[int, UserError]]:
+    """The pixels and digests of the readable `paths`, in order, and the errors of the others by position."""
+    identity = os.fsencode(
+        f"{FORMAT} {origin.resolve()} {preprocessing.stored_size} {preprocessing.channels}"
+    )
+    folder = cache_folder() / "decoded" / hashlib.sha256(identity).hexdigest()[:16]
+    keys = [_version(path) for path in paths]
+    store = Store(folder, preprocessing)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            records, files = store.records(), dict(zip(keys, paths, strict=True))
+            known = files.keys() & records["key"].tolist()
+            if len(records) > 2 * len(known):  # mostly old versions: take the space back
+                store.clear()
+                records, known = store.records(), set()
+            errors = {}
+            if new := {key: path for key, path in files.items() if key not in known}:
+                errors = store.add(new, len(records))
+                records = store.records()
+            slot_of = {key: slot for slot, key in enumerate(records["key"].tolist())}
+            slots = np.array([slot_of[key] for key in keys if key not in errors], np.int64)
+            pixels = StoredPixels(store.pixels, slots, store.image_shape)
+    except OSError as error:
+        raise cache_error(error) from error
+    return pixels, records["digest"][slots], {i: errors[key] for i, key in enumerate(keys) if key in errors}
+
+
+def _version(path: str) -> bytes:
+    """Changes with the file. The change time catches an edit that restores the size and modification time."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path for each of many files doubles the time to reopen)
+        version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    except (OSError, ValueError):
+        version = "absent"  # decoding will say why
+    return hashlib.sha256(os.fsencode(f"{version} {path}")).digest()[:16]

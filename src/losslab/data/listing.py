@@ -1,0 +1,143 @@
+"""Labelled image files, however they were found, and the step from them to a source."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from losslab.data.cache import decode_all
+from losslab.data.images import SMALL_SIZE, Preprocessing
+from losslab.data.phrases import lines, some
+from losslab.data.source import TEST, TRAIN, VAL, Source
+from losslab.errors import UserError
+
+MAX_IMAGES = 20_000_000
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trn"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VAL),
+    **dict.fromkeys(("test", "testing", "tst", "holdout", "eval", "evaluation"), TEST),
+}
+
+
+class Entry(NamedTuple):
+    split: int
+    label: str
+    id: str  # the path, relative to the listing's root where it lies under it
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    origin: Path  # the folder or the manifest
+    root: Path
+    entries: list[Entry]
+    notes: list[str]
+
+    def indices(self, index_of: Mapping[str, int], known_as: str) -> np.ndarray:
+        """Each entry's class index. An unknown class is an error."""
+        unknown = {entry.label: entry.id for entry in reversed(self.entries) if entry.label not in index_of}
+        if unknown:
+            places = [f"{label!r}, as in {self.root / unknown[label]}" for label in sorted(unknown)[:20]]
+            raise UserError(
+                f"{self.origin} has {len(unknown):,} class(es) that are not among {known_as} "
+                f"({some(list(index_of))}):{lines(places)}"
+            )
+        return np.array([index_of[entry.label] for entry in self.entries], np.int64)
+
+
+def simplified(name: str) -> str:
+    """Without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def class_name(text: str) -> str:
+    """One spelling for accents, which macOS writes as two characters and other systems as one."""
+    return unicodedata.normalize("NFC", text)
+
+
+def split_named(name: str) -> int | None:
+    """The split that a name such as `Valid`, `test_set` or `seg_train` stands for."""
+    return SPLIT_WORDS.get(re.sub(r"^seg|(data)?set$|data$|images$|split$", "", simplified(name)))
+
+
+def location(key: str, value: object) -> Path:
+    """The absolute path that the setting `data.<key>` names."""
+    if value is None or value == "":
+        raise UserError(f"data.{key} is not set. Give a path, as in data.{key}=~/photos.")
+    path = Path(os.path.abspath(Path(str(value)).expanduser()))  # noqa: PTH100 (links stay as they were typed)
+    if not path.exists():
+        raise UserError(f"data.{key}={value} does not exist.")
+    return path
+
+
+def preprocessing_for(image_size: int, channels: int, margin: int | None) -> Preprocessing:
+    """Photos get the customary margin by default: 224 pixels out of 256."""
+    size = Preprocessing(image_size, channels).size
+    if margin is None:
+        margin = 0 if size <= SMALL_SIZE else round(size / 14)
+    return Preprocessing(size, channels, margin)
+
+
+def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: bool = False) -> Source:
+    """Decode the files. The classes are those of the training images, sorted by name."""
+    if not isinstance(skip_unreadable, bool):
+        raise UserError(f"data.skip_unreadable={skip_unreadable!r} must be true or false.")
+    if len(listing.entries) > MAX_IMAGES:
+        raise UserError(f"{listing.origin} has {len(listing.entries):,} images; the limit is {MAX_IMAGES:,}.")
+    entries, notes = sorted(listing.entries), list(listing.notes)
+    _classes(listing, entries)  # refuse before the slow part
+    root = os.fspath(listing.root)
+    paths = [os.path.join(root, entry.id) for entry in entries]  # noqa: PTH118 (Path is slow for so many)
+    pixels, digests, errors = decode_all(listing.origin, paths, preprocessing)
+    if errors and not skip_unreadable:
+        raise UserError(
+            f"{len(errors):,} of {len(paths):,} images cannot be read:{lines(list(map(str, errors.values())))}\n"
+            "Mend or remove them, or set data.skip_unreadable=true."
+        )
+    if errors:
+        notes.append(f"Skipped {len(errors):,} unreadable file(s): {some([entries[i].id for i in errors])}.")
+        entries = [entry for index, entry in enumerate(entries) if index not in errors]
+    classes, labels = _classes(listing, entries)
+    groups = None
+    if entries[0].group is not None:
+        numbers: dict[str | None, int] = {}
+        groups = np.array([numbers.setdefault(entry.group, len(numbers)) for entry in entries])
+    return Source(
+        pixels=pixels,
+        digests=digests,
+        ids=[entry.id for entry in entries],
+        labels=labels,
+        splits=np.array([entry.split for entry in entries]),
+        classes=classes,
+        preprocessing=preprocessing,
+        groups=groups,
+        notes=notes + _lookalikes(classes),
+    )
+
+
+def _classes(listing: Listing, entries: list[Entry]) -> tuple[list[str], np.ndarray]:
+    classes = sorted({entry.label for entry in entries if entry.split == TRAIN})
+    if not classes:
+        raise UserError(f"{listing.origin} has no readable training images.")
+    if len(classes) == 1:
+        raise UserError(
+            f"{listing.origin} has training images of one class, {classes[0]!r}; a classifier needs at least two."
+        )
+    index_of = {name: index for index, name in enumerate(classes)}
+    return classes, Listing(listing.origin, listing.root, entries, []).indices(
+        index_of, "the training classes"
+    )
+
+
+def _lookalikes(classes: list[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[" ".join(name.casefold().split())].append(name)
+    alike = [name for names in spellings.values() if len(names) > 1 for name in names]
+    return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
