@@ -1,0 +1,76 @@
+"""How long `losslab report` takes on 10, 1,000 and 10,000 made-up trials.
+
+The peer is the least that a notebook would do: load every result.json into pandas and average over seeds.
+Both run as fresh processes, imports included.
+"""
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+
+from tests.report.synthetic import write_trial
+
+OURS = "from losslab.report.command import write_report; write_report(Path(sys.argv[1]))"
+PANDAS = (
+    "import json, pandas;"
+    "results = [json.loads(path.read_bytes()) for path in Path(sys.argv[1]).glob('*/result.json')];"
+    "keys = ['settings.loss.name', 'settings.loss.beta', 'settings.loss.gamma', 'settings.optimizer.lr'];"
+    "pandas.json_normalize(results).groupby(keys, dropna=False)['test.f1'].agg(['mean', 'std']).to_html()"
+)
+LOSSES = ("ce", "focal", "label_smoothing", "dice", "triplet", "margin", "npair", "proxy_nca")
+SEEDS = 5
+
+
+def write_study(folder: Path, trials: int) -> None:
+    """Five seeds of 70 epochs each: of eight losses, and of a beta x gamma grid at as many rates as it takes."""
+    grid = (
+        ("modulated_ce", {"loss.beta": beta, "loss.gamma": gamma, "optimizer.lr": step / 1000})
+        for step in itertools.count(1)
+        for beta, gamma in itertools.product(range(2, 17), (3, 5, 10))
+    )
+    plain = [(loss, {}) for loss in LOSSES[: trials // SEEDS // 2]]
+    rng = np.random.default_rng(0)
+    classes = [f"class {index}" for index in range(10)]
+    for loss, settings in itertools.islice(itertools.chain(plain, grid), trials // SEEDS):
+        for seed in range(SEEDS):
+            val, test = rng.normal(0.8, 0.01, 2).tolist()
+            settings = {**settings, "trainer.max_epochs": 70}
+            write_trial(folder, loss, seed, val, test, settings=settings, classes=classes, epochs=70)
+
+
+def seconds(code: str, folder: Path) -> float:
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-c", f"import sys; from pathlib import Path; {code}", folder], check=True
+    )
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="10 trials, once")
+    sizes, repeats = ((10,), 1) if parser.parse_args().quick else ((10, 1000, 10000), 3)
+    print("| Trials | losslab report (s) | pandas, means only (s) | Figures | Page (MB) |")
+    print("|---:|---:|---:|---:|---:|")
+    for trials in sizes:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_study(folder, trials)
+            runs = [(seconds(OURS, folder), seconds(PANDAS, folder)) for _ in range(repeats)]
+            ours, peer = map(statistics.median, zip(*runs, strict=True))
+            figures = len(list(folder.glob("report/*/*.png")))
+            page = (folder / "report" / "index.html").stat().st_size / 1e6
+            print(f"| {trials:,} | {ours:.1f} | {peer:.1f} | {figures} | {page:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Validation scores by epoch: for each loss, and for each value of a loss's swept settings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from losslab.report.figures.style import Chart, label, legend, loss_colours, panels
+from losslab.report.groups import Setting, numeric_axes, slug, varying
+from losslab.report.stored import Study, Trial
+from losslab.report.verdict import Verdict
+from losslab.report.winners import Search
+from losslab.report.wording import assignments, seed_list, short
+
+MAX_LINES = 32
+Histories = Sequence[dict[str, dict[int, float]]]
+
+
+def by_loss(study: Study, verdict: Verdict) -> Chart | None:
+    colours = loss_colours(verdict)
+    lines = [(loss, colours[loss], winner.finished) for loss, winner in verdict.winners.items()]
+    figure = _draw(study, lines, [*_columns(verdict), "train_loss"], None)
+    note = (
+        "Each loss's winner: the mean over its seeds, shaded from the lowest to the highest. "
+        "Training losses are each on their own scale, and do not compare."
+    )
+    return Chart("curves", "Each loss", note, figure) if figure else None
+
+
+def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
+    for found in verdict.searches:
+        for key in numeric_axes(found.settings):
+            if not key.startswith("loss.") or len(settings := slice_along(found, key)) < 2:
+                continue
+            note = f"On {seed_list(found.seeds)}"
+            others = [other for other in varying([one.values for one in found.settings]) if other != key]
+            note += f", at {held}." if (held := assignments(settings[0].values, others)) else "."
+            if len(settings) > MAX_LINES:
+                note += f" {MAX_LINES} of the {len(settings)} values are drawn."
+                settings = [settings[round(i)] for i in np.linspace(0, len(settings) - 1, MAX_LINES)]
+            shades = colormaps["viridis"](np.linspace(0, 0.9, len(settings)))
+            lines = [
+                (f"{setting.values[key]:g}", to_hex(shade), _searched(found, setting))
+                for setting, shade in zip(settings, shades, strict=True)
+            ]
+            if figure := _draw(study, lines, _columns(verdict), label(short(key), 20)):
+                name = f"curves-{slug(found.loss)}-{slug(short(key))}"
+                yield Chart(name, f"{found.loss}, for each {short(key)}", note, figure)
+
+
+def slice_along(found: Search, key: str) -> list[Setting]:
+    """The most settings that differ in `key` alone; among equally many, those with the best ranked one.
+
+    In a full grid that is the line through the winner; in a search of one key after another, that key's stage.
+    """
+    slices = defaultdict(list)
+    for setting in dict.fromkeys([*found.ranking, *found.settings]):
+        if setting.values.get(key) is not None and _searched(found, setting):
+            slices[tuple(item for item in setting.values.items() if item[0] != key)].append(setting)
+    return sorted(max(slices.values(), key=len, default=[]), key=lambda setting: setting.values[key])
+
+
+def by_epoch(histories: Histories, column: str) -> np.ndarray:
+    """Rows of epoch, mean, lowest and highest, over the seeds that have a value at that epoch."""
+    values = defaultdict(list)
+    for history in histories:
+        for epoch, value in history.get(column, {}).items():
+            if np.isfinite(value):
+                values[epoch].append(value)
+    return (
+        np.array([(epoch, fmean(v), min(v), max(v)) for epoch, v in sorted(values.items())]).reshape(-1, 4).T
+    )
+
+
+def _searched(found: Search, setting: Setting) -> list[Trial]:
+    return [setting.trials[seed] for seed in setting.seeds("finished", "stopped") if seed in found.seeds]
+
+
+def _columns(verdict: Verdict) -> list[str]:
+    return [f"val_{metric}" for metric in dict.fromkeys([verdict.metric, "f1", "nmi"])]
+
+
+def _draw(
+    study: Study, lines: Sequence[tuple[str, str, list[Trial]]], columns: list[str], title: str | None
+) -> Figure | None:
+    histories = [[study.history(trial) for trial in trials] for _, _, trials in lines]
+    curves = {column: [by_epoch(seeds, column) for seeds in histories] for column in columns}
+    curves = {column: each for column, each in curves.items() if any(curve.size for curve in each)}
+    if not curves:
+        return None
+    figure, row = panels(10.5, max(2.9, 0.6 + 0.18 * min(len(lines), 16)), len(curves))
+    for axes, (column, each) in zip(row, curves.items(), strict=True):
+        for (_, colour, trials), (epochs, mean, low, high) in zip(lines, each, strict=True):
+            axes.plot(epochs, mean, color=colour, marker="o" if len(epochs) < 4 else "", markersize=3.5)
+            if title is None and len(trials) > 1:
+                axes.fill_between(epochs, low, high, color=colour, alpha=0.12, linewidth=0)
+        axes.set(xlabel="epoch", title=column.replace("val_", "validation ").replace("train_", "training "))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.grid(axis="y")
+    legend(figure, [(name, Line2D([], [], color=colour)) for name, colour, _ in lines], title)
+    return figure

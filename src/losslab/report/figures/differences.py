@@ -1,0 +1,41 @@
+"""The verdict at a glance: each loss's paired differences from the baseline, with their interval."""
+
+from losslab.report.figures.style import INK, MUTED, OUTCOME_COLOURS, Chart, label, panels
+from losslab.report.verdict import Verdict
+from losslab.report.wording import count
+from losslab.scoreboard import LOWER_IS_BETTER
+
+
+def differences(verdict: Verdict, title: str) -> Chart | None:
+    shown = [one for one in verdict.comparisons if one.differences]
+    if not shown:
+        return None
+    figure, (axes,) = panels(9.5, 1.15 + 0.4 * len(shown))
+    axes.axvline(0, color=INK, linewidth=1)
+    for row, one in enumerate(shown):
+        colour = OUTCOME_COLOURS[one.outcome]
+        seeds = list(one.differences.values())
+        axes.plot(seeds, [row + 0.24] * len(seeds), "o", color=colour, markersize=3.2, alpha=0.55, mew=0)
+        if one.interval:
+            axes.plot(one.interval, [row, row], color=colour, linewidth=2.6, solid_capstyle="round")
+            axes.plot([one.mean or 0], [row], "o", color=colour, markersize=8.5, mec="white", mew=1.2)
+        failures = len(verdict.winners[one.loss].seeds("failed"))
+        for offset, text, style in (
+            (12, f"{one.mean:+.4f}", {"color": INK}),
+            (62, one.outcome, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
+            (122, count(len(seeds), "seed") + f", {failures} failed" * bool(failures), {"color": MUTED}),
+        ):
+            where = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "va": "center"}
+            axes.annotate(text, (1, row), (offset, 0), **where, **style)
+
+    baseline = label(verdict.baseline)
+    direction = "lower" if verdict.metric in LOWER_IS_BETTER else "higher"
+    axes.set_title(f"Each loss against {baseline}:  {label(title, 64)}", pad=10)
+    axes.set_xlabel(f"test {verdict.metric} minus {baseline}'s, with 95% intervals ({direction} is better)")
+    axes.set_yticks(range(len(shown)), [label(one.loss) for one in shown], color=INK)
+    axes.set_ylim(len(shown) - 0.4, -0.55)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    note = "Small dots are single seeds, the large dot their mean. A bar that crosses zero gives no verdict."
+    return Chart("verdict", "Paired differences", note, figure)
