@@ -1,2 +1,3 @@
 _target_: losslab.losses.CrossEntropyLoss
-weight: null
+weight: null # one number per class
+reduction: mean

@@ -66,3 +66,9 @@ def per_class(name: str, values: Numbers) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach().to(torch.promote_types(values.dtype, torch.float32), copy=True)
     return torch.tensor(checked)
+
+
+def class_sizes(class_counts: Numbers) -> Tensor:
+    """Training images per class. A class with none counts as the rarest, so that no formula divides by 0."""
+    counts = per_class("class_counts", class_counts)
+    return counts.clamp_min(counts[counts > 0].min())

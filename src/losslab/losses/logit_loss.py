@@ -2,14 +2,15 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from losslab.losses.arguments import Numbers, choice, integer, per_class
-from losslab.losses.precision import full_precision, tiny
+from losslab.losses.precision import full_precision
+from losslab.losses.reduction import REDUCTIONS, reduce
+from losslab.losses.scores import log_probability
 
 
 class LogitLoss(nn.Module):
-    """A loss of the form `cost(scores(logits)[true class])`. The scores are log-probabilities by default.
+    """A loss of the form `cost(score of the true class)`. The scores are log-probabilities by default.
 
     Logits are [B, K] or [B, K, ...]. The target is class labels, shaped like the logits without K, or
     probabilities shaped like the logits, which give the expected loss over the true class.
@@ -26,10 +27,11 @@ class LogitLoss(nn.Module):
         super().__init__()
         self.register_buffer("weight", None if weight is None else per_class("weight", weight))
         self.ignore_index = integer("ignore_index", ignore_index)
-        self.reduction = choice("reduction", reduction, ("mean", "sum", "none"))
+        self.reduction = choice("reduction", reduction, REDUCTIONS)
 
-    def scores(self, logits: Tensor) -> Tensor:
-        return logits.log_softmax(1)
+    def scores(self, logits: Tensor, picked: Tensor | None) -> Tensor:
+        """The score of the classes `picked` [B, 1, ...], or of every class if that is None."""
+        return log_probability(logits, picked)
 
     def cost(self, score: Tensor, /) -> Tensor:
         return -score
@@ -37,22 +39,17 @@ class LogitLoss(nn.Module):
     @full_precision
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         self._check_shapes(input, target)
-        scores = self.scores(input)
         if target.is_floating_point():
-            costs = target.to(scores.dtype) * self.cost(scores)
+            costs = target.to(input.dtype) * self.cost(self.scores(input, None))
             losses = (costs if self.weight is None else costs * along_classes(self.weight, costs)).sum(1)
             shares = torch.ones_like(losses)
         else:
             target = target.long()
             kept = target != self.ignore_index
-            shares = (kept if self.weight is None else kept * self.weight[kept * target]).to(scores.dtype)
-            # The cost is worked out for the true class alone, so it takes B operations and not B·K.
-            losses = shares * self.cost(
-                -F.nll_loss(scores, target, ignore_index=self.ignore_index, reduction="none")
-            )
-        if self.reduction == "mean":
-            return losses.sum() / shares.sum().clamp_min(tiny(shares))
-        return losses.sum() if self.reduction == "sum" else losses
+            labels = kept * target
+            shares = (kept if self.weight is None else kept * self.weight[labels]).to(input.dtype)
+            losses = shares * self.cost(self.scores(input, labels.unsqueeze(1))).squeeze(1)
+        return reduce(losses, shares, self.reduction)
 
     def _check_shapes(self, logits: Tensor, target: Tensor) -> None:
         shape = list(logits.shape)

@@ -1,0 +1,5 @@
+defaults:
+  - class_balanced
+  - _self_
+
+start_fraction: 0.8

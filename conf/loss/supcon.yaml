@@ -1,0 +1,4 @@
+_target_: pytorch_metric_learning.losses.SupConLoss
+temperature: 0.1
+reads: embedding
+per_class: 4

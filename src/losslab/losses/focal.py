@@ -1,0 +1,26 @@
+from torch import Tensor
+
+from losslab.losses.arguments import Numbers, number
+from losslab.losses.modulated_ce import ModulatedCrossEntropyLoss
+
+
+class FocalLoss(ModulatedCrossEntropyLoss):
+    """L = −α (1 − p_t)^γ · log p_t, which is α times the modulated loss at β = 1.
+
+    After Lin et al. 2017. α is one number; `weight` gives each class its own.
+    """
+
+    def __init__(
+        self,
+        gamma: float = 2.0,
+        alpha: float = 1.0,
+        *,
+        weight: Numbers | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(1.0, gamma, weight=weight, ignore_index=ignore_index, reduction=reduction)
+        self.alpha = number("alpha", alpha, above=0)
+
+    def cost(self, log_p: Tensor) -> Tensor:
+        return self.alpha * super().cost(log_p)

@@ -1,0 +1,30 @@
+from torch import Tensor
+
+from losslab.losses.arguments import Numbers, number
+from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.scores import pick
+
+
+class LabelSmoothingLoss(LogitLoss):
+    """L = −(1 − α) log p_t − α/(K − 1) · Σ_{j≠t} log p_j
+
+    After Szegedy et al. 2016, but α goes to the wrong classes alone: this equals PyTorch's
+    `label_smoothing` at αK/(K − 1).
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        *,
+        weight: Numbers | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+        self.alpha = number("alpha", alpha, at_least=0, below=1)
+
+    def scores(self, logits: Tensor, picked: Tensor | None) -> Tensor:
+        log_p = logits.log_softmax(1)
+        own = pick(log_p, picked)
+        others = log_p.sum(1, keepdim=True) - own
+        return (1 - self.alpha) * own + self.alpha / (logits.shape[1] - 1) * others
