@@ -31,7 +31,7 @@ SEEDS = 5
 
 
 def write_study(folder: Path, trials: int) -> None:
-    """Five seeds of 70 epochs each: of eight losses, and of a beta x gamma grid at as many rates as it takes."""
+    """Five seeds of 70 epochs: of eight losses, and of a beta x gamma grid at as many rates as it takes."""
     grid = (
         ("modulated_ce", {"loss.beta": beta, "loss.gamma": gamma, "optimizer.lr": step / 1000})
         for step in itertools.count(1)

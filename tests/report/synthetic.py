@@ -6,7 +6,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
+from losslab.report.stored import Trial
 from losslab.scoreboard import LOWER_IS_BETTER, METRICS
 
 CLASSES = ("cat", "dog", "fox", "owl")
@@ -102,3 +104,20 @@ def details(num_classes, accuracy, rng):
         "confusion": np.stack([*divmod(cells, num_classes), counts], axis=1).tolist(),
         "reliability": {"raw": bins(rng.uniform(0.5, 1.6)), "scaled": bins(rng.uniform(0.95, 1.05))},
     }
+
+
+def trial(*args, **kwargs) -> Trial:
+    """A trial in memory; the arguments are those of `result`."""
+    return TypeAdapter(Trial).validate_python({**result(*args, **kwargs), "folder": "nowhere"})
+
+
+def seeds(loss, tests, *, start=0, val=0.7, **kwargs) -> list[Trial]:
+    """One setting's trials on consecutive seeds. A test score of None is a diverged run."""
+    return [
+        trial(loss, seed, val, test, state="failed" if test is None else "finished", **kwargs)
+        for seed, test in enumerate(tests, start)
+    ]
+
+
+def beta(value) -> dict:
+    return {"loss.beta": value}

@@ -53,7 +53,7 @@ def read_class_results(study: Study, verdict: Verdict) -> ClassResults | None:
 
 
 def bands(train_counts: Sequence[int]) -> dict[str, list[int]]:
-    """The classes in thirds by training size, equal sizes together. Empty if the classes are about balanced."""
+    """The classes in thirds by training size, equal sizes together. Empty if they are about balanced."""
     counts = np.asarray(train_counts)
     if counts.max() < IMBALANCED_FROM * max(counts.min(), 1):
         return {}

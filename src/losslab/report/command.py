@@ -50,7 +50,7 @@ def write_report(
 ) -> Report:
     """Write the report on `folder` into `out`, by default `folder`/report.
 
-    `metric` ranks the settings and is compared; by default it is the one that the trials chose their epochs by.
+    `metric` ranks the settings and is compared; by default it is the trials' own `select`.
     """
     if metric is not None and metric not in METRICS:
         raise UserError(f"metric={metric} is not a metric. Choose from {', '.join(METRICS)}.")
@@ -80,7 +80,7 @@ def write_report(
             written += files
 
     if len(reports) > 1:
-        lead = f"These trials fall into {len(reports)} groups that cannot be compared, each with its own verdict."
+        lead = f"These trials form {len(reports)} groups that cannot be compared; each has its own verdict."
         verdicts = [f"{report.title}: {report.verdict}" for report in reports]
     else:
         lead = reports[0].verdict if reports else "No verdict: no trial has finished."

@@ -5,42 +5,39 @@ from collections.abc import Sequence
 from losslab.report.groups import Setting
 from losslab.report.table import Cell, Spread, Table
 from losslab.report.verdict import Verdict
-from losslab.report.winners import Search
-from losslab.report.wording import count, listing, remark, setting_labels
-from losslab.scoreboard import RECALL_AT, merit
+from losslab.report.wording import listing, remark, setting_labels
+from losslab.scoreboard import RECALL_AT
 
 HEADLINE_METRICS = ("f1", "pair_f1", "nmi", "accuracy")
 
 
-def test_spread(setting: Setting | None, metric: str) -> Spread:
+def _spread(setting: Setting | None, metric: str) -> Spread:
     return Spread.of(trial.score("test", metric) for trial in (setting.finished if setting else []))
 
 
-def standings(verdict: Verdict) -> list[Search]:
-    """The losses by their winners' mean test score."""
-    metric = verdict.metric
-    return sorted(verdict.searches, key=lambda found: -merit(metric, test_spread(found.winner, metric).mean))
-
-
 def comparisons(verdict: Verdict) -> Table:
-    return Table(
-        "comparisons",
-        f"Against {verdict.baseline}",
-        f"Test {verdict.metric} of each loss's validation winner minus that of {verdict.baseline}, paired by "
-        f"seed. The 95% holds for the {count(len(verdict.comparisons), 'comparison')} together.",
-        ["loss", "verdict", "difference", "low", "high", "seeds", "remark"],
+    rows: list[list[Cell]] = [
         [
-            [
-                one.loss,
-                one.outcome,
-                one.mean,
-                *(one.interval or (None, None)),
-                len(one.differences),
-                remark(one, verdict),
-            ]
-            for one in verdict.comparisons
-        ],
-        dict.fromkeys(("difference", "low", "high"), "+.4f"),
+            one.loss,
+            one.outcome,
+            one.mean,
+            *(one.interval or (None, None)),
+            len(one.differences),
+            remark(one, verdict),
+        ]
+        for one in verdict.comparisons
+    ]
+    note = (
+        f"Test {verdict.metric} of each loss's validation winner minus {verdict.baseline}'s, paired by seed, "
+    )
+    note += (
+        "with a 95% interval."
+        if len(rows) == 1
+        else f"with intervals that hold together at 95% for all {len(rows)}."
+    )
+    header = ["loss", "verdict", "difference", "low", "high", "seeds", "remark"]
+    return Table(
+        "comparisons", f"Against {verdict.baseline}", note, header, rows, dict.fromkeys(header, "+.4f")
     )
 
 
@@ -49,7 +46,7 @@ def scoreboard(verdict: Verdict) -> Table:
     labels = setting_labels(verdict.searches)
     rows: list[list[Cell]] = []
     fitted = []
-    for found in standings(verdict):
+    for found in verdict.searches:
         finished = found.winner.finished if found.winner else []
         judged = [found.winner] if found.winner else found.settings
         if any(trial.classifier == "fitted" for trial in finished):
@@ -58,7 +55,7 @@ def scoreboard(verdict: Verdict) -> Table:
             [
                 found.loss,
                 labels[found.winner] if found.winner else "no result",
-                *(test_spread(found.winner, metric) for metric in metrics),
+                *(_spread(found.winner, metric) for metric in metrics),
                 len(finished),
                 sum(len(setting.seeds("failed")) for setting in judged),
                 found.tried,
@@ -88,8 +85,8 @@ def calibration(verdict: Verdict) -> Table:
 
 def _by_loss(verdict: Verdict, name: str, title: str, note: str, metrics: Sequence[str]) -> Table:
     rows: list[list[Cell]] = [
-        [found.loss, *(test_spread(found.winner, metric) for metric in metrics), len(found.winner.finished)]
-        for found in standings(verdict)
+        [found.loss, *(_spread(found.winner, metric) for metric in metrics), len(found.winner.finished)]
+        for found in verdict.searches
         if found.winner
     ]
     return Table(name, title, note, ["loss", *metrics, "seeds"], rows)
@@ -115,7 +112,7 @@ def settings(verdict: Verdict) -> Table:
     return Table(
         "settings",
         "Every setting",
-        "Ranked on the seeds that a loss's settings share. Test scores are left out, so that none is chosen by them.",
+        "Ranked on the seeds that a loss's settings share. Test scores are left out, lest they sway the choice.",
         [
             "loss",
             "setting",

@@ -36,7 +36,7 @@ class Comparison:
 class Verdict:
     metric: str
     baseline: str
-    searches: list[Search]  # the baseline first
+    searches: list[Search]  # by their winners' mean test score, the best first
     comparisons: list[Comparison]  # the most favourable first
 
     @property
@@ -45,10 +45,16 @@ class Verdict:
 
 
 def judge(group: Group, baseline: str, metric: str) -> Verdict:
-    found = sorted(searches(group, metric), key=lambda one: one.loss != baseline)
-    rivals = [one for one in found[1:] if one.winner] if found[0].loss == baseline and found[0].winner else []
-    comparisons = [_compare(rival, found[0], metric, len(rivals)) for rival in rivals]
-    return Verdict(metric, baseline, found, sorted(comparisons, key=lambda one: -merit(metric, one.mean)))
+    def standing(found: Search) -> float:
+        scores = _test_scores(found.winner, metric) if found.winner else {}
+        return merit(metric, fmean(scores.values()) if scores else None)
+
+    standings = sorted(searches(group, metric), key=standing, reverse=True)
+    rivals = {found.loss: found for found in standings if found.winner}
+    reference = rivals.pop(baseline, None)
+    comparisons = [_compare(rival, reference, metric, len(rivals)) for rival in rivals.values() if reference]
+    comparisons.sort(key=lambda one: merit(metric, one.mean), reverse=True)
+    return Verdict(metric, baseline, standings, comparisons)
 
 
 def _compare(rival: Search, baseline: Search, metric: str, comparisons: int) -> Comparison:
@@ -59,9 +65,9 @@ def _compare(rival: Search, baseline: Search, metric: str, comparisons: int) -> 
     spent = paired.keys() & (rival.spent | baseline.spent)
     fresh = {seed: difference for seed, difference in paired.items() if seed not in spent}
 
-    # A seed that chose the winner was lucky for it. There are two sound answers: leave such seeds out, or keep
-    # them and correct for every pair of settings that could have won. Picking one by the counts alone,
-    # never by the scores, keeps its guarantee.
+    # A seed that chose the winner was lucky for it. There are two sound answers: leave such seeds out,
+    # or keep them and correct for every pair of settings that could have won. Picking one by the counts
+    # alone, never by the scores, keeps its guarantee.
     every_pair = comparisons * rival.tried * baseline.tried
     if spent and _reach(len(paired), every_pair) <= _reach(len(fresh), comparisons):
         result = Comparison(rival.loss, paired, [], every_pair)

@@ -40,7 +40,7 @@ def assignments(values: Mapping[str, Any], keys: Iterable[str]) -> str:
 
 
 def setting_labels(searches: Sequence[Search]) -> dict[Setting, str]:
-    """What tells each setting apart: the keys swept for its loss, and any recipe that the losses do not share."""
+    """What tells each setting apart: the keys swept for its loss, and any recipe not shared by all."""
     recipe = varying([setting.values for found in searches for setting in found.settings])
     labels = {}
     for found in searches:
@@ -97,17 +97,19 @@ def _findings(verdict: Verdict) -> list[str]:
             clauses.append(
                 f"{names} {'is' if len(decided) == 1 else 'are'} {outcome} than {verdict.baseline}"
             )
-    undecided = defaultdict(list)
-    for one in verdict.comparisons:
-        if one.outcome == "cannot tell":
-            undecided[len(one.differences)].append(one.loss)
-    for seeds, losses in sorted(undecided.items(), reverse=True):
+    undecided = [one for one in verdict.comparisons if one.outcome == "cannot tell"]
+    if unclear := [one for one in undecided if not one.withheld]:
+        fewest, most = (pick(len(one.differences) for one in unclear) for pick in (min, max))
+        seeds = f"{fewest} to " * (fewest < most) + count(most, "seed") if most else "no usable seed"
+        names = listing((one.loss for one in unclear), "or")
+        clauses.append(f"we cannot tell with {seeds} whether {names} differs from {verdict.baseline}")
+    if withheld := [one.loss for one in undecided if one.withheld]:
+        names = listing(withheld, "or")
         clauses.append(
-            f"we cannot tell with {count(seeds, 'seed')} whether {listing(losses, 'or')} "
-            f"differs from {verdict.baseline}"
+            f"we cannot tell whether {names} differs from {verdict.baseline}, as the leader also failed"
         )
     if len(verdict.comparisons) == 1 and (only := verdict.comparisons[0]).interval:
-        seeds_used = "" if undecided else f", {count(len(only.differences), 'seed')}"
+        seeds_used = "" if unclear else f", {count(len(only.differences), 'seed')}"
         low, high = only.interval
         clauses[0] += f" ({only.mean:+.4f}, 95% interval {low:+.4f} to {high:+.4f}{seeds_used})"
     return [f"On test {verdict.metric}, {clauses[0]}", *clauses[1:]]

@@ -47,7 +47,7 @@ def confusion(results: ClassResults) -> Chart:
         if named and index + columns >= len(shares):
             axes.set_xticks(range(len(shown)), names, fontsize=8, rotation=90)
         axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
+        axes.spines[:].set(visible=True, color="#d0d5dd")
         for true, predicted in np.argwhere(matrix >= 0.02) if numbered else []:
             share = matrix[true, predicted]
             style = {"color": "white" if share > 0.35 else INK, "fontsize": 7, "in_layout": False}

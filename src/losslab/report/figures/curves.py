@@ -57,7 +57,7 @@ def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
 def slice_along(found: Search, key: str) -> list[Setting]:
     """The most settings that differ in `key` alone; among equally many, those with the best ranked one.
 
-    In a full grid that is the line through the winner; in a search of one key after another, that key's stage.
+    In a full grid that is the line through the winner; in a search of one key at a time, that key's stage.
     """
     slices = defaultdict(list)
     for setting in dict.fromkeys([*found.ranking, *found.settings]):

@@ -15,15 +15,15 @@ def differences(verdict: Verdict, title: str) -> Chart | None:
     for row, one in enumerate(shown):
         colour = OUTCOME_COLOURS[one.outcome]
         seeds = list(one.differences.values())
-        axes.plot(seeds, [row + 0.24] * len(seeds), "o", color=colour, markersize=3.2, alpha=0.55, mew=0)
+        axes.plot([one.mean or 0], [row], "o", color=colour, markersize=8.5, mec="white", mew=1.2, zorder=3)
         if one.interval:
+            axes.plot(seeds, [row + 0.24] * len(seeds), "o", color=colour, markersize=3.2, alpha=0.55, mew=0)
             axes.plot(one.interval, [row, row], color=colour, linewidth=2.6, solid_capstyle="round")
-            axes.plot([one.mean or 0], [row], "o", color=colour, markersize=8.5, mec="white", mew=1.2)
         failures = len(verdict.winners[one.loss].seeds("failed"))
         for offset, text, style in (
             (12, f"{one.mean:+.4f}", {"color": INK}),
-            (62, one.outcome, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
-            (122, count(len(seeds), "seed") + f", {failures} failed" * bool(failures), {"color": MUTED}),
+            (64, one.outcome, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
+            (128, count(len(seeds), "seed") + f", {failures} failed" * bool(failures), {"color": MUTED}),
         ):
             where = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "va": "center"}
             axes.annotate(text, (1, row), (offset, 0), **where, **style)
@@ -31,7 +31,8 @@ def differences(verdict: Verdict, title: str) -> Chart | None:
     baseline = label(verdict.baseline)
     direction = "lower" if verdict.metric in LOWER_IS_BETTER else "higher"
     axes.set_title(f"Each loss against {baseline}:  {label(title, 64)}", pad=10)
-    axes.set_xlabel(f"test {verdict.metric} minus {baseline}'s, with 95% intervals ({direction} is better)")
+    bars = ", with 95% intervals" * any(one.interval for one in shown)
+    axes.set_xlabel(f"test {verdict.metric} minus {baseline}'s{bars} ({direction} is better)")
     axes.set_yticks(range(len(shown)), [label(one.loss) for one in shown], color=INK)
     axes.set_ylim(len(shown) - 0.4, -0.55)
     axes.tick_params(axis="y", length=0)

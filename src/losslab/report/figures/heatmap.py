@@ -56,6 +56,14 @@ def _heatmap(found: Search, grid: dict[str, list[float]], metric: str) -> Chart:
     colours = "YlGnBu_r" if metric in LOWER_IS_BETTER else "YlGnBu"
     image = axes.imshow(scores, cmap=colours, aspect="auto", origin="lower", interpolation="none")
     if len(xs) <= 16 and len(ys) <= 16:
+        if (known := scores[np.isfinite(scores)]).size >= 8:
+            # One collapsed cell would leave all the others the same colour.
+            low, high = np.percentile(known, [25, 75])
+            far = 3 * (high - low)
+            if far and metric in LOWER_IS_BETTER:
+                image.set_clim(vmax=min(known.max(), high + far))
+            elif far:
+                image.set_clim(vmin=max(known.min(), low - far))
         for (y, x), score in np.ndenumerate(scores):
             if not np.isnan(score):
                 dark = np.dot(image.cmap(image.norm(score))[:3], (0.3, 0.6, 0.1)) < 0.55
@@ -80,11 +88,9 @@ def _heatmap(found: Search, grid: dict[str, list[float]], metric: str) -> Chart:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
 
-    note = f"On {seed_list(found.seeds)}, with the winner framed."
+    note = f"On {seed_list(found.seeds)}, with the winner framed. Small gaps between cells may be luck."
     if len({(one.values.get(x_key), one.values.get(y_key)) for one in found.settings}) < len(found.settings):
         note += " Each cell is the best over the other settings that were swept."
-    if np.isfinite(scores).sum() > 1:
-        note += f" The colours span {np.nanmax(scores) - np.nanmin(scores):.4f}."
     return Chart(
         f"heatmap-{slug(found.loss)}", f"{found.loss}: {short(x_key)} × {short(y_key)}", note, figure
     )

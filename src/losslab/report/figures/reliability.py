@@ -42,7 +42,7 @@ def reliability(results: ClassResults, colours: dict[str, str]) -> Chart:
         axes.grid()
     legend(figure, [(loss, Line2D([], [], color=colours[loss])) for loss in results.details])
     note = (
-        "Above the diagonal a model is underconfident, and below it overconfident. A dot grows with its share of "
-        f"the test images; bins with under {SPARSE:.0%} of them are left out."
+        "Above the diagonal a model is underconfident, and below it overconfident. A dot grows with its "
+        f"share of the test images; bins with under {SPARSE:.0%} of them are left out."
     )
     return Chart("reliability", "Reliability", note, figure)

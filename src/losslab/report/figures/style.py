@@ -90,7 +90,7 @@ def class_labels(classes: Sequence[str], chosen: Sequence[int], width: int = 18)
 
 
 def loss_colours(verdict: Verdict) -> dict[str, str]:
-    rivals = [found.loss for found in verdict.searches if found.loss != verdict.baseline]
+    rivals = sorted(found.loss for found in verdict.searches if found.loss != verdict.baseline)
     return {verdict.baseline: INK, **dict(zip(rivals, cycle(_PALETTE)))}
 
 
