@@ -1,4 +1,4 @@
-"""Augmenting a batch at once. Chance is drawn on the host beforehand, so the device's part is a pure function."""
+"""Augmenting a batch at once. Chance is drawn beforehand, so the device's part is a pure function."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ MAX_ASPECT = 4 / 3
 
 @dataclass(frozen=True)
 class Augmentation:
-    """A resized crop, then a padded crop, a flip and a cutout. Images are uint8 [B, H, W, C] throughout."""
+    """A resized crop, then a flip, a padded crop and a cutout. Images are uint8 [B, H, W, C] throughout."""
 
     preprocessing: Preprocessing
     crop_scale: float
@@ -57,7 +57,15 @@ class Augmentation:
         draws[:, FLIP] = self.flip & (chance[FLIP] < 0.5)
         return draws
 
-    def crop(self, stored: Tensor, draws: Tensor) -> Tensor:
+    def frame(self, stored: Tensor, draws: Tensor) -> Tensor:
+        """The resized crop and the flip."""
+        images = self._crop(stored, draws)
+        if not self.flip:
+            return images
+        rows = torch.arange(len(images), device=images.device) + len(images) * draws[:, FLIP]
+        return torch.cat([images, images.flip(2)]).index_select(0, rows)
+
+    def _crop(self, stored: Tensor, draws: Tensor) -> Tensor:
         """From `stored_size` to `size`: the drawn boxes, scaled bilinearly, or else the evaluation view."""
         size, margin = self.preprocessing.size, self.preprocessing.margin
         if not self.resizes:
@@ -74,37 +82,30 @@ class Augmentation:
         scaled = F.grid_sample(stored.permute(0, 3, 1, 2).float(), grid, align_corners=False)
         return scaled.round().to(torch.uint8).permute(0, 2, 3, 1)
 
-    def crop_one(self, stored: Tensor, draw: list[int]) -> Tensor:
-        """`crop` for one image [H, W, C], equal within rounding. A CPU does this several times faster."""
+    def frame_one(self, stored: Tensor, draw: list[int]) -> Tensor:
+        """`frame` for one image [H, W, C], equal within rounding. A CPU does this several times faster."""
         box = stored[draw[TOP] : draw[TOP] + draw[HEIGHT], draw[LEFT] : draw[LEFT] + draw[WIDTH]]
-        planes = box.contiguous()[None].permute(0, 3, 1, 2)
+        planes = (box.flip(1) if draw[FLIP] else box).contiguous()[None].permute(0, 3, 1, 2)
         return F.interpolate(planes, self.preprocessing.size, mode="bilinear")[0].permute(1, 2, 0)
 
     def finish(self, images: Tensor, draws: Tensor) -> Tensor:
-        """The padded crop, the flip and the cutout. What they uncover is black."""
-        count, size, _, channels = images.shape
-        images = images.reshape(count, size, size * channels)
-        draws = draws[:, :, None]
-        ys = torch.arange(size, device=images.device)
-        xs = ys[:, None].expand(size, channels).flatten()  # the column of each byte in a row
-        channel = torch.arange(size * channels, device=images.device) - xs * channels
+        """The padded crop and the cutout. What they uncover is black.
 
-        if self.crop_padding:
-            from_y = ys + draws[:, SHIFT_Y]
-            inside_y = from_y.clamp(0, size - 1)
-            first_row = torch.arange(0, count * size, size, device=images.device)[:, None]
-            rows = images.flatten(0, 1).index_select(0, (first_row + inside_y).flatten())
-            images = rows.view_as(images) * (from_y == inside_y).to(torch.uint8)[:, :, None]
-        if self.crop_padding or self.flip:
-            from_x = torch.where(draws[:, FLIP] > 0, size - 1 - xs, xs) + draws[:, SHIFT_X]
-            inside_x = from_x.clamp(0, size - 1)
-            images = images.gather(2, (inside_x * channels + channel)[:, None].expand_as(images))
-            if self.crop_padding:
-                images = images * (from_x == inside_x).to(torch.uint8)[:, None]
+        The crop copies whole rows, since a gather pixel by pixel is slow on a CPU.
+        """
+        count, size, _, channels = images.shape
+        each, along = torch.arange(count, device=images.device), torch.arange(size, device=images.device)
+        if padding := self.crop_padding:
+            side = size + 2 * padding
+            padded = F.pad(images.flatten(2), (padding * channels, padding * channels, padding, padding))
+            rows = (each * side + padding + draws[:, SHIFT_Y])[:, None] + along
+            starts = (rows * side + padding + draws[:, SHIFT_X, None]) * channels
+            row_at_each_byte = padded.flatten().unfold(0, size * channels, 1)
+            images = row_at_each_byte.index_select(0, starts.flatten()).view(images.shape)
         if self.cutout:
             beside_y, beside_x = (
-                ((at < corner) | (at >= corner + self.cutout)).to(torch.uint8)
-                for at, corner in ((ys, draws[:, HOLE_Y]), (xs, draws[:, HOLE_X]))
+                ((along < corner) | (along >= corner + self.cutout)).to(torch.uint8)
+                for corner in (draws[:, HOLE_Y, None], draws[:, HOLE_X, None])
             )
-            images = images * (beside_y[:, :, None] | beside_x[:, None])
-        return images.contiguous().view(count, size, size, channels)
+            images = images * (beside_y[:, :, None, None] | beside_x[:, None, :, None])
+        return images.contiguous()

@@ -41,7 +41,7 @@ def cache_error(error: OSError) -> UserError:
 
 
 class StoredPixels:
-    """Some slots of a store. The file stays open, so a store rebuilt by another process changes nothing here."""
+    """Some slots of a store. The file stays open, so another process may rebuild the store meanwhile."""
 
     def __init__(self, path: Path, slots: np.ndarray, image_shape: tuple[int, ...]) -> None:
         self.shape = (len(slots), *image_shape)
@@ -131,7 +131,7 @@ def decode_all(
 ) -> tuple[StoredPixels, np.ndarray, dict[int, UserError]]:
     """The pixels and digests of the readable `paths`, in order, and the errors of the others by position."""
     identity = os.fsencode(
-        f"{FORMAT} {origin.resolve()} {preprocessing.stored_size} {preprocessing.channels}"
+        f"{FORMAT} {origin.absolute()} {preprocessing.stored_size} {preprocessing.channels}"
     )
     folder = cache_folder() / "decoded" / hashlib.sha256(identity).hexdigest()[:16]
     keys = [_version(path) for path in paths]

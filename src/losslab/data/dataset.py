@@ -131,8 +131,8 @@ def _draw_missing(source: Source, splits: np.ndarray, settings: DataSettings) ->
         drawn = rows[hold_out(source.labels[rows], units[rows], share_of(counts, fraction), rng)]
         if not len(drawn):
             raise UserError(
-                f"There are too few images to draw a {SPLIT_NAMES[split]} split. A class needs three distinct "
-                "images, or three groups, to appear in training, validation and test."
+                f"There are too few images to draw a {SPLIT_NAMES[split]} split. A class needs three "
+                "distinct images, or three groups, to appear in training, validation and test."
             )
         splits[drawn] = split
         if donor == TEST:
@@ -170,7 +170,8 @@ def _scored_split(source: Source, splits: np.ndarray, split: int, settings: Data
     if settings.max_eval is not None and len(rows) > settings.max_eval:
         if settings.max_eval < len(source.classes):
             raise UserError(
-                f"data.max_eval={settings.max_eval} must be at least the number of classes, {len(source.classes)}."
+                f"data.max_eval={settings.max_eval} must be at least the number of classes, "
+                f"{len(source.classes)}."
             )
         quotas = apportion(_counts(source, source.labels[rows]), settings.max_eval)
         rows = rows[keep_per_class(source.labels[rows], quotas, stream("cap", settings.split_seed, split))]

@@ -1,7 +1,7 @@
 """Two ways to get an epoch's pixels to the device: keep them there, or stream them from the cache.
 
 Both take an epoch's rows [steps, accumulate, b] and draws [steps, accumulate, b, 9].
-`steps` yields one tensor per step, and `images` turns a slice of that into cropped images.
+`steps` yields one tensor per step, and `images` turns a slice of that into cropped and flipped images.
 """
 
 import math
@@ -32,7 +32,7 @@ class ResidentFeed:
         return iter(torch.from_numpy(rows).to(self.pixels.device))
 
     def images(self, payload: Tensor, draws: Tensor) -> Tensor:
-        return self.augmentation.crop(self.pixels.index_select(0, payload), draws)
+        return self.augmentation.frame(self.pixels.index_select(0, payload), draws)
 
 
 class StreamedFeed:
@@ -60,13 +60,13 @@ class StreamedFeed:
             stored = self.pixels[micro_rows]
             if self.crops_early:
                 for index, draw in enumerate(micro_draws.tolist()):
-                    out[index] = self.augmentation.crop_one(torch.from_numpy(stored[index]), draw).numpy()
+                    out[index] = self.augmentation.frame_one(torch.from_numpy(stored[index]), draw).numpy()
             else:
                 out[:] = stored
         return buffer
 
     def images(self, payload: Tensor, draws: Tensor) -> Tensor:
-        return payload if self.crops_early else self.augmentation.crop(payload, draws)
+        return payload if self.crops_early else self.augmentation.frame(payload, draws)
 
 
 def choose_feed(

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from losslab.data.files import is_image, visible, walk
-from losslab.data.listing import Entry, Listing, class_name, load, location, preprocessing_for, split_named
+from losslab.data.listing import Entry, Listing, load, location, preprocessing_for
+from losslab.data.names import class_name, splits_named
 from losslab.data.phrases import some
 from losslab.data.source import SPLIT_NAMES, TRAIN, Source
 from losslab.errors import UserError
@@ -57,9 +58,9 @@ def list_folder(root: Path) -> Listing:
 
 
 def split_folders(root: Path) -> dict[int, str]:
-    """{split: folder name}, or nothing where the top folders are classes, one of which may be called `train`."""
+    """{split: folder name}, or nothing where the top folders are classes (one may be called `train`)."""
     names = _folders(root)
-    named = {name: split for name in names if (split := split_named(name)) is not None}
+    named = splits_named(names)
     nested = [name for name in named if _folders(root / name)]
     if len(named) < len(names):
         if not nested:
@@ -68,7 +69,8 @@ def split_folders(root: Path) -> dict[int, str]:
             if any(is_image(entry.name) for entry in visible(root / nested[0])):
                 return {}
             raise UserError(
-                f"In {root}, {nested[0]}/ could be a split or a class beside {some(sorted(set(names) - set(named)))}. "
+                f"In {root}, {nested[0]}/ could be a split or a class beside "
+                f"{some(sorted(set(names) - set(named)))}. "
                 f"If it is a split, set data.root={root / nested[0]}; if it is a class, rename it."
             )
     splits: dict[int, str] = {}

@@ -32,7 +32,7 @@ ImageLike = str | os.PathLike[str] | Image.Image
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """An image's central square is scaled to `stored_size`; evaluation sees the central `size` pixels of that.
+    """An image's central square is scaled to `stored_size`; evaluation sees its central `size` pixels.
 
     The `margin` around those pixels gives random crops room to move.
     """
@@ -65,7 +65,7 @@ class Preprocessing:
     def decode(self, image: ImageLike) -> np.ndarray:
         """What the cache stores, uint8 [stored_size, stored_size, channels]."""
         if getattr(image, "tile", None) and getattr(image, "filename", None):
-            # Opened but not yet read: go by the file, since reduced-size decoding would alter the caller's object.
+            # Opened but not yet read: go by the file, as reduced-size decoding alters the object.
             image = os.fsdecode(image.filename)  # type: ignore[union-attr]
         try:
             if isinstance(image, Image.Image):
@@ -83,11 +83,21 @@ class Preprocessing:
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = ImageOps.exif_transpose(image) or image
         image = _eight_bit(image, "L" if self.channels == 1 else "RGB")
-        side, target = min(image.size), (self.stored_size, self.stored_size)
-        if image.size != target:
-            left, top = (image.width - side) // 2, (image.height - side) // 2
-            image = image.resize(target, Image.Resampling.BILINEAR, (left, top, left + side, top + side))
-        return np.asarray(image).reshape(*target, self.channels)
+        side = min(image.size)
+        left, top = (image.width - side) // 2, (image.height - side) // 2
+        if image.width != image.height:
+            image = image.crop((left, top, left + side, top + side))
+        square = np.array(image).reshape(side, side, self.channels)
+        return square if side == self.stored_size else _scale(square, self.stored_size)
+
+
+def _scale(square: np.ndarray, side: int) -> np.ndarray:
+    """Pillow's bilinear filter, within one level. torch's vectorised version is several times faster."""
+    import torch  # here, so that reopening a cache does not wait for it
+
+    planes = torch.from_numpy(square)[None].permute(0, 3, 1, 2)
+    scaled = torch.nn.functional.interpolate(planes, side, mode="bilinear", antialias=True)
+    return scaled[0].permute(1, 2, 0).contiguous().numpy()
 
 
 @cache
@@ -136,7 +146,7 @@ def load_many(preprocessing: Preprocessing, paths: Iterable[ImageLike]) -> Itera
 def read_each(
     read: Callable[[ImageLike], np.ndarray], paths: Iterable[ImageLike]
 ) -> Iterator[np.ndarray | UserError]:
-    """Run `read` in threads: Pillow releases the interpreter while it decodes and scales."""
+    """Run `read` in threads: decoding and scaling release the interpreter."""
 
     def attempt(path: ImageLike) -> np.ndarray | UserError:
         try:

@@ -1,8 +1,6 @@
 """Labelled image files, however they were found, and the step from them to a source."""
 
 import os
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,19 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from losslab.data.cache import decode_all
 from losslab.data.images import SMALL_SIZE, Preprocessing
 from losslab.data.phrases import lines, some
-from losslab.data.source import TEST, TRAIN, VAL, Source
+from losslab.data.source import TRAIN, Source
 from losslab.errors import UserError
 
 MAX_IMAGES = 20_000_000
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trn"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VAL),
-    **dict.fromkeys(("test", "testing", "tst", "holdout", "eval", "evaluation"), TEST),
-}
 
 
 class Entry(NamedTuple):
@@ -49,21 +43,6 @@ class Listing:
                 f"({some(list(index_of))}):{lines(places)}"
             )
         return np.array([index_of[entry.label] for entry in self.entries], np.int64)
-
-
-def simplified(name: str) -> str:
-    """Without case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
-def class_name(text: str) -> str:
-    """One spelling for accents, which macOS writes as two characters and other systems as one."""
-    return unicodedata.normalize("NFC", text)
-
-
-def split_named(name: str) -> int | None:
-    """The split that a name such as `Valid`, `test_set` or `seg_train` stands for."""
-    return SPLIT_WORDS.get(re.sub(r"^seg|(data)?set$|data$|images$|split$", "", simplified(name)))
 
 
 def location(key: str, value: object) -> Path:
@@ -97,7 +76,8 @@ def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: boo
     pixels, digests, errors = decode_all(listing.origin, paths, preprocessing)
     if errors and not skip_unreadable:
         raise UserError(
-            f"{len(errors):,} of {len(paths):,} images cannot be read:{lines(list(map(str, errors.values())))}\n"
+            f"{len(errors):,} of {len(paths):,} images cannot be read:"
+            f"{lines([str(error) for error in errors.values()])}\n"
             "Mend or remove them, or set data.skip_unreadable=true."
         )
     if errors:
@@ -117,7 +97,7 @@ def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: boo
         classes=classes,
         preprocessing=preprocessing,
         groups=groups,
-        notes=notes + _lookalikes(classes),
+        notes=notes + _lookalikes(classes) + _enlargement(listing.root, entries, preprocessing.size),
     )
 
 
@@ -127,7 +107,8 @@ def _classes(listing: Listing, entries: list[Entry]) -> tuple[list[str], np.ndar
         raise UserError(f"{listing.origin} has no readable training images.")
     if len(classes) == 1:
         raise UserError(
-            f"{listing.origin} has training images of one class, {classes[0]!r}; a classifier needs at least two."
+            f"{listing.origin} has training images of one class, {classes[0]!r}; a classifier needs at "
+            "least two, each in a folder or under a label of its own."
         )
     index_of = {name: index for index, name in enumerate(classes)}
     return classes, Listing(listing.origin, listing.root, entries, []).indices(
@@ -141,3 +122,16 @@ def _lookalikes(classes: list[str]) -> list[str]:
         spellings[" ".join(name.casefold().split())].append(name)
     alike = [name for names in spellings.values() if len(names) > 1 for name in names]
     return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
+
+
+def _enlargement(root: Path, entries: list[Entry], size: int) -> list[str]:
+    """A note if a spread of the images are all far smaller than the size that they are trained at."""
+    longest = 0
+    for entry in entries[:: max(1, len(entries) // 8)]:
+        with Image.open(root / entry.id) as image:
+            longest = max(longest, *image.size)
+    if 2 * longest > size or size <= SMALL_SIZE:
+        return []
+    return [
+        f"The images seem to be {longest} pixels, not {size}: data.image_size={max(longest, 8)} is faster."
+    ]

@@ -4,7 +4,8 @@ import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 
-from losslab.data.listing import Entry, Listing, class_name, load, location, preprocessing_for, split_named
+from losslab.data.listing import Entry, Listing, load, location, preprocessing_for
+from losslab.data.names import class_name, splits_named
 from losslab.data.phrases import some
 from losslab.data.source import SPLIT_NAMES, Source
 from losslab.data.table import read_table
@@ -57,9 +58,10 @@ def list_manifest(
         raise UserError(f"{path} has a header but no rows.")
 
     entries: dict[Entry, int] = {}
+    splits = splits_named({cells.get("split", "train") for _, cells in table.rows})
     prefix = f"{root.as_posix()}/"
     for line, cells in table.rows:
-        split = split_named(cells.get("split", "train"))
+        split = splits.get(cells.get("split", "train"))
         if split is None:
             raise UserError(f"{path}, line {line}: the split {cells['split']!r} must be train, val or test.")
         file = posixpath.expanduser(posixpath.normpath(cells["path"].replace("\\", "/"))).removeprefix(prefix)
@@ -84,15 +86,15 @@ def _refuse_conflicts(path: Path, line_of: dict[Entry, int]) -> None:
     for entry, line in line_of.items():
         if (first := by_file.setdefault(entry.id, entry)).label != entry.label:
             raise UserError(
-                f"{path} labels {entry.id} as {first.label!r} on line {line_of[first]} and as {entry.label!r} "
-                f"on line {line}. An image has one label."
+                f"{path} labels {entry.id} as {first.label!r} on line {line_of[first]} and as "
+                f"{entry.label!r} on line {line}. An image has one label."
             )
         if (
             entry.group is not None
             and (first := by_group.setdefault(entry.group, entry)).split != entry.split
         ):
             raise UserError(
-                f"{path} puts the group {entry.group!r} in {SPLIT_NAMES[first.split]} on line {line_of[first]} and "
-                f"in {SPLIT_NAMES[entry.split]} on line {line}. Keep each group in one split, or delete the split "
-                "column to have the splits drawn."
+                f"{path} puts the group {entry.group!r} in {SPLIT_NAMES[first.split]} on line "
+                f"{line_of[first]} and in {SPLIT_NAMES[entry.split]} on line {line}. Keep each group in one "
+                "split, or delete the split column to have the splits drawn."
             )

@@ -13,7 +13,8 @@ from filelock import FileLock
 from losslab.data.cache import cache_error, cache_folder
 from losslab.data.folder import list_folder, split_folders
 from losslab.data.images import Preprocessing
-from losslab.data.listing import load, location, simplified
+from losslab.data.listing import load, location
+from losslab.data.names import simplified
 from losslab.data.phrases import lines, some
 from losslab.data.source import TEST, TRAIN, Source, from_arrays
 from losslab.errors import UserError
@@ -42,8 +43,8 @@ class PublishedSet:
         if found == self.sizes:
             return source
         note = (
-            f"This is not the published {self.title}: {folder} has {found[0]:,} training and {found[1]:,} test "
-            f"images, not {self.sizes[0]:,} and {self.sizes[1]:,}."
+            f"This is not the published {self.title}: {folder} has {found[0]:,} training and "
+            f"{found[1]:,} test images, not {self.sizes[0]:,} and {self.sizes[1]:,}."
         )
         return replace(source, notes=[note, *source.notes])
 
@@ -74,7 +75,7 @@ class PublishedSet:
         return replace(source, labels=renumbered[source.labels], classes=self.classes)
 
     def _cached(self) -> Path:
-        """The set's folder in the cache. It appears whole, so any file in it means there is nothing to fetch."""
+        """The set's folder in the cache. A download appears whole, so only an empty folder needs one."""
         folder = cache_folder() / simplified(self.title)
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)

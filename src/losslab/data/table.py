@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from losslab.data.listing import simplified
+from losslab.data.names import simplified
 from losslab.data.phrases import some
 from losslab.errors import UserError
 
@@ -24,7 +24,7 @@ class Table:
 def read_table(
     path: Path, encoding: str, names: Mapping[str, Sequence[str]], required: Sequence[str]
 ) -> Table:
-    """`names` gives each role's possible column names, best first. Cells are only trimmed, never converted."""
+    """`names` gives each role's possible column names, best first. Cells are trimmed, never converted."""
     text = _text(path, encoding)
     try:
         for delimiter in DELIMITERS:
