@@ -114,7 +114,9 @@ class Composer:
         chosen = config.pop("hydra")["runtime"]["choices"]
         for group in NAMED_GROUPS:
             if not isinstance(config.get(group), dict):
-                raise UserError(f"{group} is missing or empty. Choose from: {', '.join(self.choices(group))}.")
+                raise UserError(
+                    f"{group} is missing or empty. Choose from: {', '.join(self.choices(group))}."
+                )
             config[group].setdefault("name", chosen[group])
         return config
 
@@ -176,7 +178,9 @@ def _config_errors() -> Iterator[None]:
     try:
         yield
     except MissingMandatoryValue as error:
-        raise UserError(f"{error.full_key} has no default. Add {error.full_key}=... to the command.") from error
+        raise UserError(
+            f"{error.full_key} has no default. Add {error.full_key}=... to the command."
+        ) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UserError(str(error).split("Config search path:")[0].strip() or str(error.__cause__)) from error
 

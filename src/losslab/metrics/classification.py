@@ -24,7 +24,9 @@ def class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[st
 
 def per_class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[str, Tensor]:
     """One value per class; NaN where it is 0/0."""
-    hits, false_alarms, _, misses, support = multiclass_stat_scores(predicted, labels, num_classes, average=None).T
+    hits, false_alarms, _, misses, support = multiclass_stat_scores(
+        predicted, labels, num_classes, average=None
+    ).T
     return {
         "precision": hits / (hits + false_alarms),
         "recall": hits / support,

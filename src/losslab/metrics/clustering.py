@@ -1,5 +1,6 @@
 """How well k-means finds the classes in the embeddings."""
 
+import torch
 from torch import Tensor
 from torchmetrics.functional.clustering import normalized_mutual_info_score
 
@@ -14,10 +15,9 @@ def cluster_scores(unit: Tensor, labels: Tensor) -> dict[str, Tensor]:
 
 def compare_clusters(clusters: Tensor, labels: Tensor) -> dict[str, Tensor]:
     both = labels * (clusters.max() + 1) + clusters
-    return {
-        "nmi": normalized_mutual_info_score(clusters, labels, average_method="arithmetic"),
-        "pair_f1": 2 * _pairs(both) / (_pairs(labels) + _pairs(clusters)),
-    }
+    with torch.sparse.check_sparse_tensor_invariants():  # torch warns unless this is chosen
+        nmi = normalized_mutual_info_score(clusters, labels, average_method="arithmetic")
+    return {"nmi": nmi, "pair_f1": 2 * _pairs(both) / (_pairs(labels) + _pairs(clusters))}
 
 
 def _pairs(groups: Tensor) -> Tensor:

@@ -103,4 +103,6 @@ def _downloading(name: str) -> Iterator[None]:
 
 
 # All that a stored model may name.
-BUILT_IN = {f"{__name__}.{each.__name__}": each for each in (resnet18, resnet50, resnet32, googlenet, from_timm)}
+BUILT_IN = {
+    f"{__name__}.{each.__name__}": each for each in (resnet18, resnet50, resnet32, googlenet, from_timm)
+}

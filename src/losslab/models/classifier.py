@@ -36,15 +36,22 @@ class Classifier(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.backbone = shortcut_small_maps(backbone)
-        self.register_buffer("shift", 255 * torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer(
+            "shift", 255 * torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False
+        )
         self.register_buffer("scale", 255 * torch.tensor(architecture.std).view(1, 3, 1, 1), persistent=False)
         width = _feature_width(backbone, architecture)
         self.embedding_size = architecture.embedding_size or width
-        self.projection = nn.Linear(width, self.embedding_size) if architecture.embedding_size else nn.Identity()
+        self.projection = (
+            nn.Linear(width, self.embedding_size) if architecture.embedding_size else nn.Identity()
+        )
         self.head = nn.Linear(self.embedding_size, architecture.num_classes)
         self.cosine_scale: float | None = None
         self._frozen: list[nn.Module] = []
         self.set_cosine_scale(architecture.cosine_scale)
+
+    def place(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def set_cosine_scale(self, scale: float | None) -> None:
         """With a scale, logits are that multiple of the cosine between embedding and class weight."""

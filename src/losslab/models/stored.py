@@ -26,12 +26,15 @@ class ModelCard:
     classes: list[str]
     preprocessing: dict[str, Any]
     temperature: float
+    data: dict[str, Any]  # the data's plain settings, without paths, and its `fingerprint`
 
 
 def save_model(path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard) -> None:
     card = replace(card, architecture=replace(card.architecture, cosine_scale=model.cosine_scale))
     state = model.state_dict() | {LOSS_PREFIX + key: value for key, value in loss_state.items()}
-    tensors = {key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in state.items()}
+    tensors = {
+        key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in state.items()
+    }
     with atomic_path(path) as partial:
         metadata = {"losslab": json.dumps({"format": FORMAT, **asdict(card)})}
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
@@ -71,7 +74,9 @@ def load_model(path: Path, backbone: nn.Module | None = None) -> tuple[Classifie
             backbone = BUILT_IN[target](stem=architecture.stem, **name)  # type: ignore[operator]
         model = Classifier(backbone, architecture)
     try:
-        model.load_state_dict({key: value for key, value in tensors.items() if not key.startswith(LOSS_PREFIX)})
+        model.load_state_dict(
+            {key: value for key, value in tensors.items() if not key.startswith(LOSS_PREFIX)}
+        )
     except RuntimeError as error:
         raise UserError(f"{path} does not fit its own architecture: {str(error)[:300]}") from error
     return model.eval(), card

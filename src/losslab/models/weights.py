@@ -27,14 +27,25 @@ class LocalWeights:
             try:
                 state = torch.load(path, map_location="cpu", weights_only=True)
                 return cls(path, dict(state.get("state_dict", state)), None)
-            except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, AttributeError, LookupError) as error:
+            except (
+                pickle.UnpicklingError,
+                RuntimeError,
+                OSError,
+                EOFError,
+                AttributeError,
+                LookupError,
+            ) as error:
                 raise UserError(
                     f"model.weights={path} is damaged, or holds more than tensors. Give a plain state dict."
                 ) from error
         tensors, card = read_tensors(path)
         if card is None:
             return cls(path, tensors, None)
-        own = {key.removeprefix("backbone."): value for key, value in tensors.items() if key.startswith("backbone.")}
+        own = {
+            key.removeprefix("backbone."): value
+            for key, value in tensors.items()
+            if key.startswith("backbone.")
+        }
         return cls(path, own, card.architecture)
 
     def load_into(self, backbone: nn.Module) -> None:
@@ -43,8 +54,14 @@ class LocalWeights:
         faults = [
             *(f"it lacks {key}" for key in wanted if key not in given and "num_batches_tracked" not in key),
             *(f"it has an extra {key}" for key in given if key not in wanted and not key.startswith(_HEADS)),
-            *(f"{key} has another shape" for key in wanted if key in given and given[key].shape != wanted[key].shape),
+            *(
+                f"{key} has another shape"
+                for key in wanted
+                if key in given and given[key].shape != wanted[key].shape
+            ),
         ]
         if faults:
-            raise UserError(f"model.weights={self.path} does not fit this model and stem: {'; '.join(faults[:3])}.")
+            raise UserError(
+                f"model.weights={self.path} does not fit this model and stem: {'; '.join(faults[:3])}."
+            )
         backbone.load_state_dict({key: given.get(key, value) for key, value in wanted.items()})

@@ -20,7 +20,9 @@ def undone(module: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None
     """
 
     def optimizer_tensors() -> list[Tensor]:
-        return [value for state in optimizer.state.values() for value in state.values() if torch.is_tensor(value)]
+        return [
+            value for state in optimizer.state.values() for value in state.values() if torch.is_tensor(value)
+        ]
 
     tensors = [*module.parameters(), *module.buffers(), *optimizer_tensors()]
     before = [tensor.detach().clone() for tensor in tensors]
@@ -36,7 +38,9 @@ def undone(module: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None
                 tensor.copy_(value)
 
 
-def captured(step: Step, batch: Sequence[Tensor], module: nn.Module, optimizer: torch.optim.Optimizer) -> Step:
+def captured(
+    step: Step, batch: Sequence[Tensor], module: nn.Module, optimizer: torch.optim.Optimizer
+) -> Step:
     """`step` as a graph. If it cannot be captured, one line says why and it is returned as it is."""
     inputs = [tensor.clone() for tensor in batch]
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()

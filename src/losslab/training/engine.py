@@ -25,7 +25,9 @@ class _KeepSignals(Callback):
         signal.signal(signal.SIGTERM, self.handler)
 
 
-def fit(module: TrainingModule, epochs: int, callbacks: Sequence[Callback], *, gpus: Sequence[int], devices: int) -> None:
+def fit(
+    module: TrainingModule, epochs: int, callbacks: Sequence[Callback], *, gpus: Sequence[int], devices: int
+) -> None:
     """Train `epochs` more epochs with `devices` processes per node, on `gpus` or else on the CPU."""
     size = world()[1]
     for name in ("pytorch_lightning", "lightning_fabric"):  # the run's header says what these would
@@ -36,8 +38,14 @@ def fit(module: TrainingModule, epochs: int, callbacks: Sequence[Callback], *, g
         strategy = DDPStrategy(cluster_environment=TorchElasticEnvironment(), broadcast_buffers=False)
         placement = {"strategy": strategy, "num_nodes": size // devices}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "GPU available but not used")  # trainer.accelerator=cpu asked for it
+        warnings.filterwarnings(
+            "ignore", "GPU available but not used"
+        )  # trainer.accelerator=cpu asked for it
         warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")  # model.freeze asked for it
+        warnings.filterwarnings("ignore", "The `srun` command is available")  # launching is done already
+        warnings.filterwarnings(
+            "ignore", r".*isinstance\(treespec, LeafSpec\)"
+        )  # torch, on Lightning's own code
         trainer = Trainer(
             accelerator="cuda" if gpus else "cpu",
             devices=list(gpus) or devices,

@@ -22,7 +22,7 @@ class Progress:
     """The epochs done so far."""
 
     history: list[Row] = field(default_factory=list)
-    best_epoch: int | None = None
+    best_epoch: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -68,7 +68,9 @@ class EpochEnd(Callback):
             | {"val_seconds": round(time.perf_counter() - trained, 4)}
         )
         # Among equals the later epoch wins: a small validation set stops telling them apart early.
-        best = max(progress.history, key=lambda row: (merit(self.select, row[f"val_{self.select}"]), row["epoch"]))
+        best = max(
+            progress.history, key=lambda row: (merit(self.select, row[f"val_{self.select}"]), row["epoch"])
+        )
         if best["epoch"] == epoch:
             progress.best_epoch, progress.best_weights = epoch, copied(dict(module.state_dict()))
         module.start_epoch_at(epoch)

@@ -31,7 +31,9 @@ def embed_images(model: Classifier, images: np.ndarray, *, bf16: bool = False) -
         return model.embed(pixels)
 
 
-def embed_split(model: Classifier, read: Reader, count: int, *, bf16: bool = False, shared: bool = False) -> Tensor:
+def embed_split(
+    model: Classifier, read: Reader, count: int, *, bf16: bool = False, shared: bool = False
+) -> Tensor:
     """Embeddings [count, D], in order. With `shared`, all processes call this and take chunks in turn."""
     rank, size = world() if shared else (0, 1)
     chunk, was_training = chunk_size(model), model.training

@@ -39,7 +39,9 @@ class TrainingModule(LightningModule):
 
     loss_sum: Tensor
 
-    def __init__(self, model: Classifier, objective: Objective, data: ImageDataModule, recipe: Recipe) -> None:
+    def __init__(
+        self, model: Classifier, objective: Objective, data: ImageDataModule, recipe: Recipe
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.model, self.objective, self.data, self.recipe = model, objective, data, recipe
@@ -66,7 +68,9 @@ class TrainingModule(LightningModule):
         groups: list[dict[str, Any]] = [{"params": weights}]
         for term in self.objective.each:
             if own := [weight for weight in term.parameters() if weight.requires_grad]:
-                groups.append({"params": own, "weight_decay": 0.0} | ({} if term.lr is None else {"lr": term.lr}))
+                groups.append(
+                    {"params": own, "weight_decay": 0.0} | ({} if term.lr is None else {"lr": term.lr})
+                )
         accepted = inspect.signature(factory.func).parameters
         self._graphed = self._can_capture()
         fast = {"fused": True, "capturable": self._graphed}

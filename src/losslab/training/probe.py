@@ -30,7 +30,11 @@ def fit_head(head: nn.Linear, embedding: Tensor, labels: Tensor) -> None:
     weight = torch.zeros_like(head.weight, requires_grad=True)
     bias = torch.zeros_like(head.bias, requires_grad=True)
     optimizer = torch.optim.LBFGS(
-        [weight, bias], max_iter=ITERATIONS, history_size=10, tolerance_change=1e-5, line_search_fn="strong_wolfe"
+        [weight, bias],
+        max_iter=ITERATIONS,
+        history_size=10,
+        tolerance_change=1e-5,
+        line_search_fn="strong_wolfe",
     )
 
     def cost() -> Tensor:

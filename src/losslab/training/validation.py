@@ -52,7 +52,9 @@ class Validator:
             return embedding, torch.from_numpy(split.labels[rows]).to(embedding.device)
 
         if self.fits_head:
-            limit = max(FINAL_PROBE_IMAGES if final else EPOCH_PROBE_IMAGES, PER_CLASS * len(self.dataset.classes))
+            limit = max(
+                FINAL_PROBE_IMAGES if final else EPOCH_PROBE_IMAGES, PER_CLASS * len(self.dataset.classes)
+            )
             fit_head(model.head, *embed(train, spread_rows(train.labels, limit)))
         embedding, labels = embed(val, np.arange(len(val)))
         with torch.no_grad():

@@ -22,7 +22,9 @@ def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
     if settings.freeze != "none" and not has_weights:
         raise UserError(f"model.freeze={settings.freeze} needs model.pretrained=true or model.weights=PATH.")
     if settings.stem == "small" and download:
-        raise UserError("model.stem=small cannot be used with model.pretrained=true: the weights have the standard stem.")
+        raise UserError(
+            "model.stem=small cannot be used with model.pretrained=true: the weights have the standard stem."
+        )
 
     stem: str = settings.stem
     if stem == "auto":

@@ -1,0 +1,197 @@
+"""The commands. Nothing heavy is imported until one runs."""
+
+import os
+import signal
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from pathlib import Path
+
+from losslab.errors import UserError
+from losslab.scoreboard import METRICS
+from losslab.trials import interrupts
+from losslab.trials.failures import expected
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _add_overrides(parser: ArgumentParser, example: str) -> None:
+    parser.add_argument(
+        "overrides", nargs="*", metavar="KEY=VALUE", help=f"Hydra overrides, such as {example}"
+    )
+    parser.add_argument(
+        "--config-dir",
+        "-cd",
+        type=path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder of your own configs and modules",
+    )
+
+
+def _train(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Train one trial, or with -m a sweep."""
+    from losslab.config.compose import GROUPS, Composer
+    from losslab.sweeps.command import train
+
+    _add_overrides(parser, "loss=focal loss.gamma=2 model=resnet50")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as seed=0,1,2")
+    parser.add_argument("--dry-run", action="store_true", help="print the plan, and train nothing")
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print every setting, and train nothing")
+    parser.add_argument("--resolve", action="store_true", help="as in Hydra; --cfg always resolves")
+    if {"-h", "--help"} & set(argv):
+        import textwrap
+
+        composer = Composer()
+        lines = (f"  {group}: {', '.join(composer.choices(group))}" for group in GROUPS)
+        parser.epilog = "config groups:\n" + "\n".join(
+            textwrap.fill(line, 100, subsequent_indent="    ") for line in lines
+        )
+    args = parser.parse_intermixed_args(argv)
+    train(
+        args.overrides,
+        args.config_dir,
+        multirun=args.multirun,
+        dry_run=args.dry_run,
+        show_config=bool(args.cfg),
+    )
+
+
+def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Compare the losses in a folder of trials, on one HTML page."""
+    parser.add_argument("folder", type=path, help="a sweep's output_dir")
+    parser.add_argument("--baseline", default="ce", help="the loss that the others are compared with (ce)")
+    parser.add_argument(
+        "--metric", choices=METRICS, metavar="KEY", help="the metric compared (the trials' own)"
+    )
+    parser.add_argument("--out", type=path, metavar="DIR", help="where to write (FOLDER/report)")
+    args = parser.parse_args(argv)
+    from losslab.report.command import write_report
+
+    report = write_report(args.folder, baseline=args.baseline, metric=args.metric, out=args.out)
+    print(*report.verdicts, f"Report: {report.page}", sep="\n")
+
+
+def _add_trial(parser: ArgumentParser) -> None:
+    parser.add_argument("trial", type=path, help="a trial's folder, or its model.safetensors")
+
+
+def _add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (a GPU if there is one)")
+
+
+def _eval(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Score a trained model again, or on other data."""
+    _add_trial(parser)
+    _add_overrides(parser, "data=folder data.root=new_photos")
+    _add_device(parser)
+    parser.add_argument("--out", type=path, metavar="DIR", help="also write scores and predictions here")
+    args = parser.parse_intermixed_args(argv)
+    from losslab.inference.rescore import rescore
+
+    rescore(args.trial, args.overrides, args.config_dir, device=args.device, out=args.out)
+
+
+def _predict(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Classify image files with a trained model."""
+    _add_trial(parser)
+    parser.add_argument("images", type=path, nargs="+", help="files, and folders to search")
+    parser.add_argument(
+        "--out", type=path, default="predictions.csv", help="the table to write (predictions.csv)"
+    )
+    parser.add_argument("--top-k", type=int, default=1, metavar="K", help="list the K likeliest classes")
+    parser.add_argument(
+        "--embeddings", type=path, metavar="FILE.npy", help="also write one embedding per row"
+    )
+    _add_device(parser)
+    args = parser.parse_intermixed_args(argv)
+    from losslab.inference.predict import predict_files
+
+    predict_files(
+        args.trial, args.images, args.out, top_k=args.top_k, embeddings=args.embeddings, device=args.device
+    )
+
+
+def _export(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Write a trained model as ONNX."""
+    _add_trial(parser)
+    parser.add_argument("--out", type=path, default="model.onnx", help="the file to write (model.onnx)")
+    args = parser.parse_args(argv)
+    from losslab.inference.export import export
+
+    export(args.trial, args.out)
+    print(f"Wrote {args.out}")
+
+
+def _inspect(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Check a loss's numerics, and plot it beside cross-entropy."""
+    _add_overrides(parser, "loss=modulated_ce loss.beta=2,4,8")
+    parser.add_argument(
+        "--out", type=path, default="outputs/inspect.png", help="the plot (outputs/inspect.png)"
+    )
+    args = parser.parse_intermixed_args(argv)
+    from losslab.sweeps.plan import expand
+
+    configs = expand(args.overrides, args.config_dir)
+    from losslab.inspection.command import inspect_losses
+
+    if not inspect_losses(configs, args.out):
+        raise UserError("A check failed.")
+
+
+def _dashboard(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Build the W&B workspace of a study that ran with logger=wandb."""
+    parser.add_argument("folder", type=path, help="a sweep's output_dir")
+    parser.add_argument("--project", help="the W&B project (the trials' own)")
+    parser.add_argument("--entity", help="the W&B team or user (the trials' own)")
+    args = parser.parse_args(argv)
+    from losslab.tracking.dashboard import build_dashboard
+
+    print(build_dashboard(args.folder, project=args.project, entity=args.entity))
+
+
+COMMANDS = {
+    command.__name__[1:]: command
+    for command in (_train, _report, _eval, _predict, _export, _inspect, _dashboard)
+}
+
+
+def run(argv: Sequence[str]) -> int:
+    """Run a command, and give its exit status."""
+    listing = "\n".join(f"  {name:<10} {command.__doc__}" for name, command in COMMANDS.items())
+    top = ArgumentParser(
+        "losslab", epilog=f"commands:\n{listing}", formatter_class=RawDescriptionHelpFormatter
+    )
+    top.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see also: losslab COMMAND --help")
+    name = top.parse_args(argv[:1] or ["--help"]).command
+    command = COMMANDS[name]
+    parser = ArgumentParser(
+        f"losslab {name}", description=command.__doc__, formatter_class=RawDescriptionHelpFormatter
+    )
+    try:
+        command(parser, argv[1:])
+    except interrupts.Interrupted as interrupted:
+        advice = " The same command continues from the last whole epoch." if name == "train" else ""
+        print(f"Interrupted by {interrupted}.{advice}", file=sys.stderr)
+        return interrupted.exit_status
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        if (message := expected(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    interrupts.raise_on(signal.SIGINT, signal.SIGTERM)
+    sys.exit(run(sys.argv[1:] if argv is None else argv))
+
+
+def train() -> None:
+    main(["train", *sys.argv[1:]])

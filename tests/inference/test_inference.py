@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+from losslab import cli
+from losslab.errors import UserError
+from losslab.inference import Predictor
+from losslab.trials.build import build_data
+from tests.running import config, rows, train
+
+CLASSES = ("=1+1", "007", "猫")
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Real images, as class folders of files in mixed sizes and formats."""
+    root, test = (
+        tmp_path_factory.mktemp("photos"),
+        build_data(config("unused", "data.max_eval=400")["data"])[0].test,
+    )
+    for row, label in enumerate(test.labels):
+        if label < len(CLASSES):
+            (root / CLASSES[label]).mkdir(exist_ok=True)
+            image = Image.fromarray(test.read(row, row + 1)[0, :, :, 0]).resize((90 + row, 100))
+            image.save(root / CLASSES[label] / f"{row}.{'jpg' if row % 2 else 'png'}")
+    return root
+
+
+@pytest.fixture(scope="module")
+def trial(photos, tmp_path_factory):
+    data = (
+        "data=folder",
+        f"data.root={photos}",
+        "data.image_size=72",
+        "data.fraction=1",
+        "data.batch_size=16",
+    )
+    return train(
+        tmp_path_factory.mktemp("out"), "model=resnet32", "loss=ldam", *data, "trainer.precision=bf16"
+    )
+
+
+@pytest.fixture
+def moved(trial, tmp_path):
+    return shutil.copy(trial.folder / "model.safetensors", tmp_path / "anywhere.bin")
+
+
+def run(*arguments):
+    return cli.run([str(each) for each in arguments])
+
+
+def test_predicting_the_test_images_gives_the_trials_own_predictions(trial, photos, moved, tmp_path):
+    own = rows(trial.folder / "predictions.csv")
+    files = [photos / row["id"].removeprefix("'") for row in own]
+    assert run("predict", moved, *files, "--out", tmp_path / "p.csv") == 0
+    ours = rows(tmp_path / "p.csv")
+    assert [row["predicted"] for row in ours] == [row["predicted"] for row in own]
+    confidences = [[float(row["confidence"]) for row in table] for table in (ours, own)]
+    assert confidences[0] == pytest.approx(confidences[1], abs=1.1e-4)
+    assert {row["label"] for row in own} == {"'=1+1", "007", "猫"}
+
+
+def test_unreadable_files_are_named_and_the_rest_predicted(photos, moved, tmp_path, capsys):
+    shutil.copytree(photos / "007", tmp_path / "new")
+    (tmp_path / "new" / "0 broken.jpg").write_bytes(b"not an image")
+    outputs = ("--out", tmp_path / "p.csv", "--embeddings", tmp_path / "e.npy", "--top-k", 3)
+    assert run("predict", moved, tmp_path / "new", *outputs) == 1
+    assert "0 broken.jpg" in capsys.readouterr().err
+    table = rows(tmp_path / "p.csv")
+    assert len(table) == len(list((photos / "007").iterdir()))
+    for row in table:
+        confidences = [float(row[key]) for key in ("confidence", "confidence_2", "confidence_3")]
+        assert confidences == sorted(confidences, reverse=True)
+        assert sum(confidences) == pytest.approx(1, abs=2e-4)
+        assert {row[key] for key in ("predicted", "predicted_2", "predicted_3")} == {"'=1+1", "007", "猫"}
+    predictions = Predictor.load(moved).predict([Image.open(row["id"]) for row in table])
+    np.testing.assert_allclose(
+        np.load(tmp_path / "e.npy"), [each.embedding for each in predictions], atol=1e-5
+    )
+    with pytest.raises(UserError, match="0 broken"):
+        Predictor.load(moved).predict(tmp_path / "new" / "0 broken.jpg")
+
+
+@pytest.mark.parametrize("how", ["", "data=folder data.root={photos}"])
+def test_eval_repeats_the_trials_scores_and_never_scores_its_training_images(how, trial, photos, tmp_path):
+    assert run("eval", trial.folder, *how.format(photos=photos).split(), "--out", tmp_path) == 0
+    assert json.loads((tmp_path / "scores.json").read_text())["test"] == trial.result["test"]
+    assert rows(tmp_path / "predictions.csv") == rows(trial.folder / "predictions.csv")
+
+
+def test_eval_follows_moved_data_but_refuses_changed_data(trial, photos, moved, tmp_path, capsys):
+    shutil.copytree(photos, tmp_path / "copy")
+    assert run("eval", moved, f"data.root={tmp_path / 'copy'}") == 0
+    assert f"{trial.result['test']['nll']:.4f}" in capsys.readouterr().out
+    assert run("eval", moved, f"data.root={tmp_path / 'copy'}", "data.split_seed=1") == 1
+    assert "could hold training images" in capsys.readouterr().err
+
+
+def test_eval_scores_other_images_by_the_models_own_class_map(photos, moved, tmp_path, capsys):
+    shutil.copytree(photos / "猫", tmp_path / "other" / "猫")
+    assert (
+        run("eval", moved, "data=folder", f"data.root={tmp_path / 'other'}", "--out", tmp_path / "out") == 0
+    )
+    predictions = Predictor.load(moved).predict(sorted((photos / "猫").iterdir()))
+    accuracy = json.loads((tmp_path / "out" / "scores.json").read_text())["test"]["accuracy"]
+    assert accuracy == pytest.approx(np.mean([each.label == "猫" for each in predictions]))
+    assert run("eval", moved, "data=fashion_sample") == 1
+    assert "classes that the model lacks" in capsys.readouterr().err
+
+
+def test_the_onnx_model_agrees_at_any_batch_size(photos, moved, tmp_path, capfd):
+    assert run("export", moved, "--out", tmp_path / "model.onnx") == 0
+    assert capfd.readouterr().err == ""
+    session, predictor = onnxruntime.InferenceSession(tmp_path / "model.onnx"), Predictor.load(moved)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == predictor.classes
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+    for count in (1, 7):
+        files = sorted((photos / "007").iterdir())[:count]
+        (theirs,) = session.run(
+            ["probabilities"], {"images": np.stack([predictor.preprocessing.load(f) for f in files])}
+        )
+        np.testing.assert_allclose(
+            theirs, [each.probabilities for each in predictor.predict(files)], atol=1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("predict {trial} {photos} --out {trial}/predictions.csv", "own files"),
+        ("export {trial} --out {trial}/model.safetensors", "own files"),
+        ("eval {trial} --out {trial}", "own files"),
+        ("eval {trial} loss=ce", "data settings alone"),
+        ("predict {trial} {photos} --top-k 4", "--top-k 4"),
+        ("predict {trial} {photos} --device cuda:63", "cuda:63"),
+        ("predict {trial} {photos} --out {photos}/007/a.png", ".csv"),
+        ("predict {trial} {photos}/nowhere", "does not exist"),
+        ("predict {photos} {photos}", "finished trial"),
+        ("predict {trial}/history.csv {photos}", "not a safetensors file"),
+    ],
+)
+def test_mistakes_are_named_and_cost_nothing(arguments, words, trial, photos, capsys):
+    before = {file: file.read_bytes() for file in trial.folder.iterdir()}
+    assert run(*arguments.format(trial=trial.folder, photos=photos).split()) == 1
+    assert words in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in trial.folder.iterdir()} == before

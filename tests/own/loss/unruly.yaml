@@ -1,0 +1,3 @@
+_target_: own_parts.Unruly
+trick: none
+scale: 1.0

@@ -1,0 +1,86 @@
+import shutil
+
+import pytest
+from PIL import Image
+
+from losslab.config.compose import Composer
+from losslab.trials import build, sources
+from losslab.trials.identity import identify
+from tests.running import config, small
+
+
+def trial_id(*overrides):
+    return identify(config("outputs", *overrides)).id
+
+
+def forget():
+    """As a new process would."""
+    for memo in (sources._content, sources._digest, sources._files_of, build._dataset, build._source):
+        memo.cache_clear()
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        "output_dir=elsewhere",
+        "logger=wandb",
+        "rerun=true",
+        "trainer.threads=3",
+        "loss.beta=4.0",
+        "sweep.workers=2",
+    ],
+)
+def test_cosmetic_settings_name_the_same_trial(override):
+    assert trial_id(override) == trial_id()
+
+
+def test_every_other_setting_names_another():
+    overrides = ["seed=1", "loss.beta=3", "optimizer.lr=0.1", "trainer.precision=bf16", "data.flip=false"]
+    overrides += [
+        "data.split_seed=1",
+        "select=nmi",
+        "trainer.max_epochs=5",
+        "model.embedding_size=8",
+        "seed=0",
+    ]
+    assert len({trial_id(each) for each in overrides}) == len(overrides)
+
+
+def test_only_the_losses_in_use_count():
+    names = {file.name for file in sources._named_files(config("unused", "loss=triplet"), "loss")}
+    assert "triplet.py" in names
+    assert not names & {"modulated_ce.py", "dice.py", "__init__.py"}
+
+
+def test_editing_an_own_loss_or_what_it_imports_is_a_new_trial(tmp_path):
+    (tmp_path / "loss").mkdir()
+    (tmp_path / "loss" / "edited.yaml").write_text("_target_: edited_loss.Loss\n")
+    loss = "import torch\nclass Loss(torch.nn.Module):\n    def forward(self, x, y):\n        import edited_part\n"
+    files = {"edited_loss.py": loss, "edited_part.py": "A = 1\n", "unrelated.py": "B = 1\n"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    composed = Composer([tmp_path]).compose(small("loss=edited", "model=resnet32"))
+    seen = [identify(composed)]
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "C = 2\n")
+        forget()
+        seen.append(identify(composed))
+    assert seen[0].id != seen[1].id != seen[2].id == seen[3].id
+    assert len({trial.identity["code"] for trial in seen}) == 1  # so it is still compared with other losses
+
+
+def test_a_changed_folder_is_a_new_trial_and_a_moved_one_is_not(tmp_path):
+    for index in range(20):
+        (tmp_path / "a" / "xy"[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (28, 28), index).save(tmp_path / "a" / "xy"[index % 2] / f"{index}.png")
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+
+    def of(name):
+        forget()
+        return trial_id(
+            "data=folder", f"data.root={tmp_path / name}", "data.image_size=28", "data.fraction=1"
+        )
+
+    assert of("a") == of("b")
+    Image.new("L", (28, 28), 99).save(tmp_path / "b" / "x" / "0.png")
+    assert of("a") != of("b")
