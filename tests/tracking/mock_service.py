@@ -36,6 +36,7 @@ class MockService(ThreadingHTTPServer):
         self.runs: dict[str, StoredRun] = {}
         self.uploads: dict[str, bytes] = {}
         self.views: dict[str, dict] = {}
+        self.run_ended = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -93,8 +94,11 @@ class MockService(ThreadingHTTPServer):
         """Claims to have the content already. Tables also arrive as the run's files."""
         return {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED", "artifactSequence": {}}}}
 
-    def on_GetRuns(self, given):
-        return {}
+    def on_Runs(self, given):
+        runs = [run.fields for run in self.runs.values() if run.fields["project"] == given["project"]]
+        count = sum(run["groupName"] in json.loads(given["filters"])["group"]["$in"] for run in runs)
+        page = {"edges": [], "pageInfo": {"hasNextPage": False}}
+        return {"project": {"runCount": count, "runs": page} if runs else None}
 
     def on_View(self, given):
         view = self.views.get(given["viewName"])
@@ -115,6 +119,7 @@ class MockService(ThreadingHTTPServer):
             run.summary = json.loads(chunk["content"][-1])
         if sent.get("complete"):
             run.exit_code = sent["exitcode"]
+            self.run_ended.set()
         return {}
 
 

@@ -1,6 +1,9 @@
 """A small trial, as a tracker sees it."""
 
+import json
 from pathlib import Path
+
+import yaml
 
 CONFIG = {
     "seed": 0,
@@ -55,3 +58,22 @@ def start(tracker, output_dir: Path, run_id: str = "r1", *, done: int = 0, until
     )
     for epoch in range(done + 1, until + 1):
         tracker.log_epoch(row(epoch))
+
+
+def store(output_dir: Path, loss: str, seed: int, f1: float, logger: dict, **parameters) -> None:
+    """Write a finished trial's folder."""
+    name = "-".join(map(str, [loss, *parameters.values(), seed]))
+    settings = {"data.name": "toy", "model.name": "net", "select": "f1", "seed": seed, "loss.name": loss}
+    stored = result(
+        format=1,
+        id=name,
+        seed=seed,
+        identity={"data": "d", "precision": "fp32", "code": "c", "loss_code": loss},
+        settings=settings | {f"loss.{key}": value for key, value in parameters.items()},
+        val={"f1": f1},
+        test={"f1": f1 - 0.125},
+    )
+    folder = output_dir / name
+    folder.mkdir(parents=True)
+    (folder / "result.json").write_text(json.dumps(stored))
+    (folder / "config.yaml").write_text(yaml.safe_dump({"logger": logger, "output_dir": str(output_dir)}))

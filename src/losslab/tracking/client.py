@@ -31,7 +31,6 @@ QUIET: dict[str, Any] = {
     "use_dot_wandb": False,
     "sagemaker_disable": True,
     "x_disable_meta": True,
-    "x_disable_machine_info": True,
     "x_save_requirements": False,
 }
 
@@ -96,8 +95,8 @@ def _segments(run: wandb.Run) -> Segments:
 
 
 def _as_media(kind: str, **content: Any) -> Any:
-    if kind == "image":
-        return wandb.Image(content["path"], caption=content["caption"])
+    if kind == "images":
+        return [wandb.Image(path, caption=caption) for path, caption in content["captions"].items()]
     if kind == "html":
         return wandb.Html(content["text"], inject=False, data_is_not_path=True)
     table = wandb.Table(columns=content["columns"], data=content["rows"], allow_mixed_types=True)

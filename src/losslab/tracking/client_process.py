@@ -29,6 +29,8 @@ class ClientProcess:
         }
         for inherited in ("WANDB_SERVICE", "WANDB_SWEEP_ID"):  # another program's core; a ban on our run ids
             environment.pop(inherited, None)
+        if key := environment.get("WANDB_API_KEY"):  # a pasted newline stops the client, even offline
+            environment["WANDB_API_KEY"] = key.strip()
         self._process = subprocess.Popen(
             # -P: a folder called wandb in the working directory is not the package.
             [sys.executable, "-P", "-m", "losslab.tracking.client", str(self._patience)],

@@ -4,6 +4,7 @@ from typing import Any
 
 CHART_CLASSES = 30  # the most that the confusion chart stays readable with
 TABLE_ROWS = 1000
+CONFUSION, PER_CLASS, MISTAKES = "test/confusion", "test/per_class", "test/mistakes"
 CONFUSION_CHART = "wandb/confusion_matrix/v1"
 CONFUSION_COLUMNS = ["Actual", "Predicted", "nPredictions"]  # as that chart names its fields
 
@@ -23,7 +24,7 @@ def _key(column: str) -> str:
 
 
 def trial_status(result: dict[str, Any]) -> str:
-    return "stopped" if result.get("stopped") else result["status"]
+    return "stopped" if result["status"] == "interrupted" and result.get("stopped") else result["status"]
 
 
 def trial_summary(result: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def table(columns: list[str], rows: list[list[Any]]) -> dict[str, Any]:
 
 
 def trial_media(classes: list[str], details: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The test split's confusion chart and per-class scores; with many classes, the commonest mistakes too."""
+    """The confusion chart and the per-class scores; with many classes, the commonest mistakes too."""
     scores = ["precision", "recall", "f1", "support"]
     per_class = [list(row) for row in zip(classes, *(details["per_class"][s] for s in scores), strict=True)]
     per_class.sort(key=lambda row: (row[3] is None, row[3]))  # worst F1 first, so that a cut keeps those
@@ -56,12 +57,12 @@ def trial_media(classes: list[str], details: dict[str, Any]) -> dict[str, dict[s
         (cell for cell in details["confusion"] if cell[0] != cell[1]), key=lambda cell: -cell[2]
     )
     media = {
-        "test/confusion": _confusion_chart(classes, details["confusion"], mistakes),
-        "test/per_class": table(["class", *scores], per_class),
+        CONFUSION: _confusion_chart(classes, details["confusion"], mistakes),
+        PER_CLASS: table(["class", *scores], per_class),
     }
     if len(classes) > CHART_CLASSES:
         rows = [[classes[true], classes[predicted], count] for true, predicted, count in mistakes]
-        media["test/mistakes"] = table(["true", "predicted", "images"], rows)
+        media[MISTAKES] = table(["true", "predicted", "images"], rows)
     return media
 
 

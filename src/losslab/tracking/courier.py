@@ -28,6 +28,10 @@ def in_brief(error: Exception) -> str:
     return textwrap.shorten(str(error) or type(error).__name__, 160, placeholder=" ...").rstrip(".")
 
 
+def sync_command(folder: Path) -> str:
+    return shlex.join(["wandb", "sync", str(folder)])
+
+
 class Courier:
     """Hands requests to the client process in order, from a thread, so that training never waits for W&B.
 
@@ -107,7 +111,7 @@ class Courier:
             self._told_how_to_sync = True
             cause = failure or ("no API key" if reply["keyless"] else None)
             opening = f"{cause}; logging offline" if cause else "logging offline"
-            say(f"{opening}. To upload: wandb sync {shlex.quote(str(self._folder))}")
+            say(f"{opening}. To upload: {sync_command(self._folder)}")
 
 
 _couriers: dict[tuple[int, Path, float], Courier] = {}

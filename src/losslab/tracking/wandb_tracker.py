@@ -95,6 +95,7 @@ class WandbTracker(Tracker):
             "entity": to.entity,
             "mode": to.mode,
             "x_disable_stats": not to.system_metrics,
+            "x_disable_machine_info": not to.system_metrics,
             "x_stats_pid": os.getpid(),
         }
         given = {key: value for key, value in settings.items() if value is not None}  # the rest: WANDB_*
