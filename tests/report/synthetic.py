@@ -60,14 +60,12 @@ def write_trial(study: Path, *args, name=None, **kwargs) -> Path:
     folder = study / f"{name or 'trial'}-{digest}"
     folder.mkdir(parents=True)
     (folder / "result.json").write_text(json.dumps(content))
-    with (folder / "history.csv").open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["epoch", "lr", "train_loss", *(f"val_{metric}" for metric in METRICS)])
-        for epoch in range(1, content["epochs"] + 1):
-            progress = (epoch / content["epochs"]) ** 0.3
-            writer.writerow(
-                [epoch, 0.002, 2 / epoch, *(progress * score for score in content["val"].values())]
-            )
+    history = [
+        [epoch, 2 / epoch, *(score * (epoch / content["epochs"]) ** 0.3 for score in content["val"].values())]
+        for epoch in range(1, content["epochs"] + 1)
+    ]
+    with (folder / "history.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([["epoch", "train_loss", *(f"val_{key}" for key in METRICS)], *history])
     if content["test"]:
         rng = np.random.default_rng(int(digest, 16))
         (folder / "details.json").write_text(

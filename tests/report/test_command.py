@@ -23,7 +23,7 @@ LOSS = "_<b>$x^$</b>|损失"
 
 
 def rows(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 

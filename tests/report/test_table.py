@@ -57,7 +57,7 @@ def test_csv_keeps_full_precision_and_negative_numbers_but_no_formulas(tmp_path)
     rows = [["=1+1", Spread.of([1 / 3, None])], ["猫", Spread.of([-1.0, -3.0])]]
     table = Table("t", "T", "", ["@name", "f1"], rows)
     table.write(tmp_path)
-    assert list(csv.reader((tmp_path / "t.csv").read_text("utf-8").splitlines())) == [
+    assert list(csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())) == [
         ["'@name", "f1", "f1 sd"],
         ["'=1+1", str(1 / 3), ""],
         ["猫", "-2.0", str(2**0.5)],

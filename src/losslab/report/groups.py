@@ -63,7 +63,8 @@ def group_trials(trials: Iterable[Trial]) -> list[Group]:
     """The groups, those with the most finished trials first. A copied trial counts once."""
     found: dict[Any, dict[Any, Setting]] = defaultdict(dict)
     for trial in sorted(trials, key=lambda trial: (trial.state != "finished", not trial.settled)):
-        tuned, fixed = [], []
+        tuned: list[tuple[str, Any]] = []
+        fixed: list[tuple[str, Any]] = []
         for key, value in (*trial.settings.items(), *trial.identity.items()):
             if key != "seed":
                 (tuned if key.startswith(TUNED) else fixed).append((key, _hashable(value)))

@@ -112,7 +112,7 @@ def settings(verdict: Verdict) -> Table:
     return Table(
         "settings",
         "Every setting",
-        "Ranked on the seeds that a loss's settings share. Test scores are left out, lest they sway the choice.",
+        "Ranked on the seeds that the settings share. Test scores are left out, lest they sway the choice.",
         [
             "loss",
             "setting",

@@ -113,7 +113,9 @@ class Study:
             self.unreadable[path] = f"{'.'.join(map(str, first['loc'])) or 'content'}: {first['msg']}"
         except OSError as error:
             self.unreadable[path] = error.strerror or str(error)
-        except (ValueError, csv.Error) as error:
+        except (json.JSONDecodeError, UnicodeError, csv.Error) as error:
+            self.unreadable[path] = f"it is damaged ({error})"
+        except ValueError as error:
             self.unreadable[path] = str(error)
         return None
 
@@ -188,7 +190,7 @@ def _parse_plan(path: Path) -> list[Trial]:
 
 
 def _parse_history(path: Path) -> dict[str, dict[int, float]]:
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         rows = [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
     columns: dict[str, dict[int, float]] = {}
     for row in _adapter(list[dict[str, float]]).validate_python(rows):

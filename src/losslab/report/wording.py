@@ -42,7 +42,7 @@ def assignments(values: Mapping[str, Any], keys: Iterable[str]) -> str:
 def setting_labels(searches: Sequence[Search]) -> dict[Setting, str]:
     """What tells each setting apart: the keys swept for its loss, and any recipe not shared by all."""
     recipe = varying([setting.values for found in searches for setting in found.settings])
-    labels = {}
+    labels: dict[Setting, str] = {}
     for found in searches:
         keys = varying([setting.values for setting in found.settings])
         keys += [key for key in recipe if not key.startswith("loss") and key not in keys]
@@ -106,7 +106,7 @@ def _findings(verdict: Verdict) -> list[str]:
     if withheld := [one.loss for one in undecided if one.withheld]:
         names = listing(withheld, "or")
         clauses.append(
-            f"we cannot tell whether {names} differs from {verdict.baseline}, as the leader also failed"
+            f"we cannot tell whether {names} differs from {verdict.baseline}, as failed seeds cancel a lead"
         )
     if len(verdict.comparisons) == 1 and (only := verdict.comparisons[0]).interval:
         seeds_used = "" if unclear else f", {count(len(only.differences), 'seed')}"

@@ -51,7 +51,7 @@ def confusion(results: ClassResults) -> Chart:
         for true, predicted in np.argwhere(matrix >= 0.02) if numbered else []:
             share = matrix[true, predicted]
             style = {"color": "white" if share > 0.35 else INK, "fontsize": 7, "in_layout": False}
-            axes.text(predicted, true, f"{100 * share:.0f}", ha="center", va="center", **style)
+            axes.text(predicted, true, f"{100 * share:.0f}", style, ha="center", va="center")
     for axes in grid[len(shares) :]:
         axes.set_visible(False)
     if not numbered:

@@ -63,7 +63,8 @@ def slice_along(found: Search, key: str) -> list[Setting]:
     for setting in dict.fromkeys([*found.ranking, *found.settings]):
         if setting.values.get(key) is not None and _searched(found, setting):
             slices[tuple(item for item in setting.values.items() if item[0] != key)].append(setting)
-    return sorted(max(slices.values(), key=len, default=[]), key=lambda setting: setting.values[key])
+    longest = max([*slices.values(), []], key=len)
+    return sorted(longest, key=lambda setting: setting.values[key])
 
 
 def by_epoch(histories: Histories, column: str) -> np.ndarray:

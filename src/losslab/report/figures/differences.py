@@ -25,8 +25,8 @@ def differences(verdict: Verdict, title: str) -> Chart | None:
             (64, one.outcome, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
             (128, count(len(seeds), "seed") + f", {failures} failed" * bool(failures), {"color": MUTED}),
         ):
-            where = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "va": "center"}
-            axes.annotate(text, (1, row), (offset, 0), **where, **style)
+            edge = axes.get_yaxis_transform()
+            axes.annotate(text, (1, row), (offset, 0), edge, "offset points", va="center").update(style)
 
     baseline = label(verdict.baseline)
     direction = "lower" if verdict.metric in LOWER_IS_BETTER else "higher"

@@ -35,6 +35,8 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.08,
     "grid.color": RULE,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
