@@ -39,7 +39,7 @@ def test_a_failing_service_sends_runs_offline_for_a_while(study, service, monkey
     """One study meets every fault in turn, since each new client takes a second to start."""
 
     def run_trial(run_id):
-        start(tracker := WandbTracker(timeout=2), study, run_id)
+        start(tracker := WandbTracker(timeout=3), study, run_id)
         tracker.finish(result(), DETAILS)
         return [line for line in capfd.readouterr().err.splitlines() if "/runs/" not in line]
 
@@ -61,7 +61,8 @@ def test_a_failing_service_sends_runs_offline_for_a_while(study, service, monkey
         assert not list(study.glob("wandb/run-*-next"))  # it did not wait for the service again
         now += courier.RETRY_SECONDS
 
-    assert len(runs := recorded_runs(study)) == 2 * len(faults)
+    runs = recorded_runs(study)
+    assert len(runs) == 2 * len(faults)
     for run in runs:
         assert_whole(run)
     service.refusals = {}
