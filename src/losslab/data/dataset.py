@@ -112,7 +112,7 @@ def _counts(source: Source, labels: np.ndarray) -> np.ndarray:
 
 
 def _absent(source: Source, labels: np.ndarray) -> list[str]:
-    return [source.classes[c] for c in np.flatnonzero(_counts(source, labels) == 0)]
+    return [source.classes[c] for c in np.flatnonzero(_counts(source, labels) == 0).tolist()]
 
 
 def _draw_missing(source: Source, splits: np.ndarray, settings: DataSettings) -> list[str]:

@@ -24,7 +24,8 @@ def folder(
 
 
 def list_folder(root: Path) -> Listing:
-    entries, empty, strays, others = [], [], [], []
+    entries: list[Entry] = []
+    empty, strays, others = [], [], []
     splits = split_folders(root)
     for split, prefix in ({s: f"{name}/" for s, name in splits.items()} or {TRAIN: ""}).items():
         for child in visible(root / prefix):

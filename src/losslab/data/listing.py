@@ -132,6 +132,4 @@ def _enlargement(root: Path, entries: list[Entry], size: int) -> list[str]:
             longest = max(longest, *image.size)
     if 2 * longest > size or size <= SMALL_SIZE:
         return []
-    return [
-        f"The images seem to be {longest} pixels, not {size}: data.image_size={max(longest, 8)} is faster."
-    ]
+    return [f"The images seem to be {longest} pixels: data.image_size={max(longest, 8)} is faster."]

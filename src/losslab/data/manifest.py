@@ -72,10 +72,10 @@ def list_manifest(
     notes = []
     if len(entries) < len(table.rows):
         notes.append(f"Ignored {len(table.rows) - len(entries):,} repeated row(s) of the manifest.")
-    if table.unused and "group" not in table.rows[0][1]:
+    if table.unused:
         notes.append(
-            f"Ignored the column(s) {some(table.unused)}. If one marks images that belong together, "
-            "such as a patient's, name it with data.group_column."
+            f"Ignored the column(s) {some(table.unused)}. If one holds splits or groups (such as "
+            "patients), name it with data.split_column or data.group_column."
         )
     return Listing(path, root, list(entries), notes)
 
