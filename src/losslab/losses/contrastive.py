@@ -1,15 +1,19 @@
+from typing import Any
+
+import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from losslab.losses.arguments import number
 from losslab.losses.geometry import checked_labels, squared_distances, unit_length
-from losslab.losses.mining import pair_masks
+from losslab.losses.mining import different_class
 from losslab.losses.precision import full_precision
 
 
 class ContrastiveLoss(nn.Module):
     """L = mean over all pairs of ½ d² within a class, and ½ [m − d]+² between classes.
 
-    After Hadsell et al. 2006, on embeddings [B, D] scaled to unit length.
+    After Hadsell et al. 2006, on embeddings [B, D] scaled to unit length. Differentiable once.
     """
 
     def __init__(self, margin: float = 1.0) -> None:
@@ -19,7 +23,25 @@ class ContrastiveLoss(nn.Module):
     @full_precision
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         labels = checked_labels(input, target)
-        positives, negatives = pair_masks(labels, input.dtype)
-        distances = squared_distances(unit_length(input)).clamp_min(1e-12).sqrt()
-        terms = positives * distances + negatives * (self.margin - distances).relu()
-        return (terms * terms).sum() / max(2 * len(labels) * (len(labels) - 1), 1)
+        return _Springs.apply(unit_length(input), labels, self.margin)
+
+
+class _Springs(torch.autograd.Function):
+    """Each pair is a spring with energy ½ stretch². Its force, written out, halves autograd's time."""
+
+    @staticmethod
+    def forward(ctx: Any, unit: Tensor, labels: Tensor, margin: float) -> Tensor:
+        distances = squared_distances(unit).clamp_min_(1e-12).sqrt_()
+        # Within a class the stretch is d. Between classes it is d − max(d, m), which is −[m − d]+.
+        between = different_class(labels, unit.dtype).mul_(distances.clamp_min(margin))
+        stretch = between.neg_().add_(distances).fill_diagonal_(0)
+        ctx.pairs = max(len(unit) * (len(unit) - 1), 1)
+        energy = torch.linalg.vector_norm(stretch, dim=1).square_().sum()
+        ctx.save_for_backward(unit, stretch.div_(distances))
+        return energy / (2 * ctx.pairs)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        unit, stiffness = ctx.saved_tensors
+        return (stiffness @ unit).mul_(gradient * (-2 / ctx.pairs)), None, None

@@ -58,7 +58,7 @@ class DiceLoss(nn.Module):
         if self.weight is not None:
             check_classes("weight", self.weight, p)
             shares = shares * self.weight.to(p.dtype)
-        return reduce(shares * losses, shares, self.reduction)
+        return reduce(losses, shares, self.reduction)
 
     def _binary(self, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """P and Y as [B, 1, pixels], both 0 where ignored."""

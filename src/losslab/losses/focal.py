@@ -23,4 +23,5 @@ class FocalLoss(ModulatedCrossEntropyLoss):
         self.alpha = number("alpha", alpha, above=0)
 
     def cost(self, log_p: Tensor) -> Tensor:
-        return self.alpha * super().cost(log_p)
+        cost = super().cost(log_p)
+        return cost if self.alpha == 1 else self.alpha * cost

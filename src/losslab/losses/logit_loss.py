@@ -41,15 +41,14 @@ class LogitLoss(nn.Module):
         self._check_shapes(input, target)
         if target.is_floating_point():
             costs = target.to(input.dtype) * self.cost(self.scores(input, None))
-            losses = (costs if self.weight is None else costs * along_classes(self.weight, costs)).sum(1)
-            shares = torch.ones_like(losses)
-        else:
-            target = target.long()
-            kept = target != self.ignore_index
-            labels = kept * target
-            shares = (kept if self.weight is None else kept * self.weight[labels]).to(input.dtype)
-            losses = shares * self.cost(self.scores(input, labels.unsqueeze(1))).squeeze(1)
-        return reduce(losses, shares, self.reduction)
+            costs = (costs if self.weight is None else costs * along_classes(self.weight, costs)).sum(1)
+            return reduce(costs, torch.ones_like(costs), self.reduction)
+        target = target.long().unsqueeze(1)
+        kept = target != self.ignore_index
+        labels = kept * target
+        shares = (kept if self.weight is None else kept * self.weight[labels]).to(input.dtype)
+        loss = reduce(self.cost(self.scores(input, labels)), shares, self.reduction)
+        return loss.squeeze(1) if loss.ndim else loss
 
     def _check_shapes(self, logits: Tensor, target: Tensor) -> None:
         shape = list(logits.shape)

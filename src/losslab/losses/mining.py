@@ -64,9 +64,14 @@ def distance_weighted_triplets(unit: Tensor, labels: Tensor, cutoff: float | Non
     return _triplets(_draw(positives), _draw(_or_else(weights, negatives)), labels)
 
 
+def different_class(labels: Tensor, dtype: torch.dtype) -> Tensor:
+    """[B, B] of 0 and 1 and not of booleans, since a CPU multiplies much faster than it selects."""
+    return (labels[:, None] != labels).to(dtype)
+
+
 def pair_masks(labels: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """Positive and negative pairs [B, B] as 0 and 1, since a CPU multiplies much faster than it selects."""
-    negatives = torch.ne(labels[:, None], labels, out=labels.new_empty((len(labels),) * 2, dtype=dtype))
+    """The positive pairs and the negative pairs."""
+    negatives = different_class(labels, dtype)
     return (1 - negatives).fill_diagonal_(0), negatives
 
 

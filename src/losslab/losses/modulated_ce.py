@@ -1,5 +1,6 @@
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from losslab.losses.arguments import Numbers, number
 from losslab.losses.logit_loss import LogitLoss
@@ -27,6 +28,7 @@ class ModulatedCrossEntropyLoss(LogitLoss):
         self.gamma = number("gamma", gamma, at_least=0)
 
     def cost(self, log_p: Tensor) -> Tensor:
-        # For γ < 1 the power is infinitely steep at 0, which a confident prediction reaches by rounding.
-        doubt = (-torch.expm1(self.beta * log_p)).clamp_min(tiny(log_p))
+        power = log_p if self.beta == 1 else self.beta * log_p  # log p^β
+        # For γ < 1 the factor is infinitely steep at 0, which a confident prediction reaches by rounding.
+        doubt = F.threshold(-torch.expm1(power), tiny(log_p), tiny(log_p))  # a quicker clamp_min
         return -(doubt**self.gamma) * log_p

@@ -1,10 +1,11 @@
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from losslab.losses.arguments import integer, number
 from losslab.losses.geometry import checked_labels
 from losslab.losses.precision import full_precision
-from losslab.losses.reduction import mean
+from losslab.losses.reduction import reduce
 
 
 class NPairLoss(nn.Module):
@@ -25,9 +26,12 @@ class NPairLoss(nn.Module):
         rows, valid = _first_pairs(labels, min(len(labels) // 2, self.num_classes or len(labels)))
         pairs = input.index_select(0, rows).view(2, len(valid), input.shape[1])
         anchors, positives = pairs
-        products = (anchors @ positives.T).masked_fill(~valid, -1e30)
-        losses = self.penalty * (pairs * pairs).sum((0, 2)) - products.log_softmax(1).diagonal()
-        return mean((valid * losses).sum(), valid.sum())
+        products = torch.addmm(torch.where(valid, 0, -1e30).to(input.dtype), anchors, positives.T)
+        cross_entropy = F.cross_entropy(
+            products, torch.arange(len(valid), device=valid.device), reduction="none"
+        )
+        losses = cross_entropy.add((pairs * pairs).sum((0, 2)), alpha=self.penalty)
+        return reduce(losses, valid.to(input.dtype), "mean")
 
 
 def _first_pairs(labels: Tensor, slots: int) -> tuple[Tensor, Tensor]:

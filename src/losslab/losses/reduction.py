@@ -1,17 +1,18 @@
-"""From one loss per sample to one number."""
+"""From one loss per sample to one number. With nothing to count, a mean is a differentiable 0."""
 
 from torch import Tensor
+
+from losslab.losses.precision import tiny
 
 REDUCTIONS = ("mean", "sum", "none")
 
 
 def mean(total: Tensor, count: Tensor) -> Tensor:
-    """total / count, and a differentiable 0 when there is nothing to count."""
-    return total / (count + (count == 0))
+    return total / count.clamp_min(1)
 
 
 def reduce(losses: Tensor, shares: Tensor, reduction: str) -> Tensor:
-    """`losses` are already multiplied by `shares`, the weight of each in the mean."""
+    """`shares` weigh the losses, and a mean divides by their sum."""
     if reduction == "mean":
-        return mean(losses.sum(), shares.sum())
-    return losses.sum() if reduction == "sum" else losses
+        shares = shares / shares.sum().clamp_min_(tiny(shares))
+    return shares * losses if reduction == "none" else (shares * losses).sum()
