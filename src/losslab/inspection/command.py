@@ -1,8 +1,8 @@
 """Check some losses, print the table and write the plot."""
 
+import textwrap
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -25,7 +25,9 @@ def inspect_losses(configs: list[Config], out: Path) -> bool:
         raise UserError(
             f"{count} settings are too many for one plot. Inspect at most {MAX_SETTINGS} at a time."
         )
-    table = Table("loss", *CHECKS, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        "loss", *(textwrap.fill(name, 7, break_long_words=False) for name in CHECKS), box=None, pad_edge=False
+    )
     table.columns[0].overflow = "fold"
     remarks, curves, passed = [], [], True
     for subject in make_subjects(configs):

@@ -47,7 +47,8 @@ class LogitLoss(nn.Module):
         kept = target != self.ignore_index
         labels = kept * target
         shares = (kept if self.weight is None else kept * self.weight[labels]).to(input.dtype)
-        loss = reduce(self.cost(self.scores(input, labels)), shares, self.reduction)
+        scores = self.scores(input, labels).where(kept, 0)  # an ignored score may be infinite
+        loss = reduce(self.cost(scores), shares, self.reduction)
         return loss.squeeze(1) if loss.ndim else loss
 
     def _check_shapes(self, logits: Tensor, target: Tensor) -> None:
