@@ -1,6 +1,9 @@
+from typing import Unpack
+
 from torch import Tensor
 
-from losslab.losses.arguments import Numbers, number
+from losslab.losses.arguments import number
+from losslab.losses.logit_loss import Options
 from losslab.losses.modulated_ce import ModulatedCrossEntropyLoss
 
 
@@ -10,16 +13,8 @@ class FocalLoss(ModulatedCrossEntropyLoss):
     After Lin et al. 2017. α is one number; `weight` gives each class its own.
     """
 
-    def __init__(
-        self,
-        gamma: float = 2.0,
-        alpha: float = 1.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(1.0, gamma, weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, gamma: float = 2.0, alpha: float = 1.0, **options: Unpack[Options]) -> None:
+        super().__init__(1.0, gamma, **options)
         self.alpha = number("alpha", alpha, above=0)
 
     def cost(self, log_p: Tensor) -> Tensor:

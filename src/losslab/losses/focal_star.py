@@ -1,8 +1,10 @@
+from typing import Unpack
+
 from torch import Tensor
 from torch.nn import functional as F
 
-from losslab.losses.arguments import Numbers, number
-from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.arguments import number
+from losslab.losses.logit_loss import LogitLoss, Options
 from losslab.losses.scores import log_odds
 
 
@@ -12,16 +14,8 @@ class FocalStarLoss(LogitLoss):
     After the appendix of Lin et al. 2017. β = 0 with γ = 1 is cross-entropy.
     """
 
-    def __init__(
-        self,
-        beta: float = 1.0,
-        gamma: float = 2.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, beta: float = 1.0, gamma: float = 2.0, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
         self.beta = number("beta", beta)
         self.gamma = number("gamma", gamma, above=0)
 

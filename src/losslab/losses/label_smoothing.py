@@ -1,7 +1,9 @@
+from typing import Unpack
+
 from torch import Tensor
 
-from losslab.losses.arguments import Numbers, number
-from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.arguments import number
+from losslab.losses.logit_loss import LogitLoss, Options
 from losslab.losses.scores import pick
 
 
@@ -12,15 +14,8 @@ class LabelSmoothingLoss(LogitLoss):
     `label_smoothing` at αK/(K − 1).
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.1,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, alpha: float = 0.1, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
         self.alpha = number("alpha", alpha, at_least=0, below=1)
 
     def scores(self, logits: Tensor, picked: Tensor | None) -> Tensor:

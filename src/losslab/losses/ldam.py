@@ -1,8 +1,10 @@
+from typing import Unpack
+
 from torch import Tensor
 from torch.nn import functional as F
 
 from losslab.losses.arguments import Numbers, class_sizes, number
-from losslab.losses.logit_loss import LogitLoss, along_classes, check_classes
+from losslab.losses.logit_loss import LogitLoss, Options, along_classes, check_classes
 from losslab.losses.scores import log_odds, pick
 
 
@@ -15,16 +17,9 @@ class LDAMLoss(LogitLoss):
     margins: Tensor
 
     def __init__(
-        self,
-        class_counts: Numbers,
-        max_margin: float = 0.5,
-        scale: float = 30.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
+        self, class_counts: Numbers, max_margin: float = 0.5, scale: float = 30.0, **options: Unpack[Options]
     ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+        super().__init__(**options)
         sizes = class_sizes(class_counts)
         largest = number("scale", scale, above=0) * number("max_margin", max_margin, at_least=0)
         self.register_buffer("margins", largest * (sizes.min() / sizes) ** 0.25)

@@ -1,7 +1,9 @@
+from typing import Unpack
+
 from torch import Tensor
 
 from losslab.losses.arguments import Numbers, class_sizes, number
-from losslab.losses.logit_loss import LogitLoss, along_classes, check_classes
+from losslab.losses.logit_loss import LogitLoss, Options, along_classes, check_classes
 
 
 class LogitAdjustedLoss(LogitLoss):
@@ -12,16 +14,8 @@ class LogitAdjustedLoss(LogitLoss):
 
     shift: Tensor
 
-    def __init__(
-        self,
-        class_counts: Numbers,
-        tau: float = 1.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, class_counts: Numbers, tau: float = 1.0, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
         sizes = class_sizes(class_counts)
         self.register_buffer("shift", number("tau", tau, at_least=0) * (sizes / sizes.sum()).log())
 

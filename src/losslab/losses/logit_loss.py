@@ -1,5 +1,7 @@
 """What the cross-entropy family shares: kinds of target, class weights, ignored labels and reduction."""
 
+from typing import TypedDict
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,14 @@ from losslab.losses.arguments import Numbers, choice, integer, per_class
 from losslab.losses.precision import full_precision
 from losslab.losses.reduction import REDUCTIONS, reduce
 from losslab.losses.scores import log_probability
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that every loss of the family hands on to `LogitLoss`."""
+
+    weight: Numbers | None
+    ignore_index: int
+    reduction: str
 
 
 class LogitLoss(nn.Module):

@@ -1,9 +1,11 @@
+from typing import Unpack
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from losslab.losses.arguments import Numbers, number
-from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.arguments import number
+from losslab.losses.logit_loss import LogitLoss, Options
 from losslab.losses.precision import tiny
 
 
@@ -14,16 +16,8 @@ class ModulatedCrossEntropyLoss(LogitLoss):
     β = 1 is focal loss, and γ = 0 is cross-entropy. The factor is differentiated too.
     """
 
-    def __init__(
-        self,
-        beta: float = 4.0,
-        gamma: float = 5.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, beta: float = 4.0, gamma: float = 5.0, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
         self.beta = number("beta", beta, above=0)
         self.gamma = number("gamma", gamma, at_least=0)
 

@@ -1,8 +1,10 @@
+from typing import Unpack
+
 import torch
 from torch import Tensor
 
-from losslab.losses.arguments import Numbers, number
-from losslab.losses.logit_loss import LogitLoss
+from losslab.losses.arguments import number
+from losslab.losses.logit_loss import LogitLoss, Options
 
 
 class Poly1Loss(LogitLoss):
@@ -11,15 +13,8 @@ class Poly1Loss(LogitLoss):
     After Leng et al. 2022. Below ε = −1, the loss would rise as p_t nears 1.
     """
 
-    def __init__(
-        self,
-        epsilon: float = 2.0,
-        *,
-        weight: Numbers | None = None,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(weight=weight, ignore_index=ignore_index, reduction=reduction)
+    def __init__(self, epsilon: float = 2.0, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
         self.epsilon = number("epsilon", epsilon, at_least=-1)
 
     def cost(self, log_p: Tensor) -> Tensor:
