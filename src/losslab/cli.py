@@ -65,7 +65,7 @@ def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=path, help="a sweep's output_dir")
     parser.add_argument("--baseline", default="ce", help="the loss that the others are compared with (ce)")
     parser.add_argument(
-        "--metric", choices=METRICS, metavar="KEY", help="the metric compared (the trials' own)"
+        "--metric", choices=METRICS, metavar="KEY", help="ranks and compares (the trials' select)"
     )
     parser.add_argument("--out", type=path, metavar="DIR", help="where to write (FOLDER/report)")
     args = parser.parse_args(argv)

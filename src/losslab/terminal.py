@@ -81,7 +81,8 @@ def print_scores(columns: Mapping[str, Mapping[str, float | None]]) -> None:
 def print_result(result: dict[str, Any], folder: Path) -> None:
     print_scores({"validation": result["val"], "test": result["test"]})
     console.print(
-        f"Epoch {result['best_epoch']} of {result['epochs']} was chosen by validation {result['settings']['select']}."
+        f"Epoch {result['best_epoch']} of {result['epochs']} was chosen "
+        f"by validation {result['settings']['select']}."
     )
     if result["classifier"] == "fitted":
         console.print("This loss trains no classifier, so one was fitted on the training embeddings.")

@@ -71,7 +71,8 @@ def test_shortcuts_equal_the_plain_convolution(kernel, stride, height, width, bi
     images = torch.randn(3, 6, height, width, dtype=torch.double, requires_grad=True)
     found = []
     for layer in (plain, quick):
-        out = layer(images.contiguous(memory_format=torch.channels_last))
+        with torch.autocast("cpu"):  # turns every shortcut on, and leaves float64 alone
+            out = layer(images.contiguous(memory_format=torch.channels_last))
         found.append([out, *torch.autograd.grad(out.sin().sum(), [images, *layer.parameters()])])
     torch.testing.assert_close(*found)
 

@@ -37,8 +37,8 @@ class Unruly(nn.Module):
             os.kill(os.getpid(), signal.SIGKILL)
         if trick == "greed":
             torch.empty(2**50, dtype=torch.uint8)
-        if trick == "wait":
+        if trick == "wait" and not Path(os.environ["WAITING"]).exists():
             time.sleep(0.5)  # for the last epoch's checkpoint
             Path(os.environ["WAITING"]).touch()
             time.sleep(120)
-        return nn.functional.cross_entropy(logits * (torch.nan if trick == "nan" else self.scale), target)
+        return nn.functional.cross_entropy(logits * (torch.nan if trick == "diverge" else self.scale), target)

@@ -39,13 +39,13 @@ def test_a_killed_sweep_continues_widens_and_ends_in_a_verdict(tmp_path, capsys)
 
 
 def test_failures_are_recorded_here_and_in_wandb_and_the_rest_go_on(tmp_path):
-    run = command(tmp_path, "loss=unruly", "loss.trick=raise,nan,die,none", "logger=wandb", "-m")
+    run = command(tmp_path, "loss=unruly", "loss.trick=raise,diverge,die,none", "logger=wandb", "-m")
     assert run.returncode == 1
     assert "3 of 4 trials failed" in run.stderr
     by_trick = {each["settings"]["loss.trick"]: each for each in results(tmp_path).values()}
     assert by_trick["none"]["status"] == "finished"
     assert "own_parts.py" in by_trick["raise"]["error"]["traceback"]
-    for trick, words in {"raise": "ZeroDivisionError", "nan": "epoch 3", "die": "killed"}.items():
+    for trick, words in {"raise": "ZeroDivisionError", "diverge": "epoch 3", "die": "killed"}.items():
         assert by_trick[trick]["status"] == "failed"
         assert words in by_trick[trick]["error"]["message"]
         assert by_trick[trick]["error"]["message"] in run.stderr

@@ -55,7 +55,7 @@ def test_only_the_losses_in_use_count():
 def test_editing_an_own_loss_or_what_it_imports_is_a_new_trial(tmp_path):
     (tmp_path / "loss").mkdir()
     (tmp_path / "loss" / "edited.yaml").write_text("_target_: edited_loss.Loss\n")
-    loss = "import torch\nclass Loss(torch.nn.Module):\n    def forward(self, x, y):\n        import edited_part\n"
+    loss = "import torch\nclass Loss(torch.nn.Module):\n    def forward(self):\n        import edited_part\n"
     files = {"edited_loss.py": loss, "edited_part.py": "A = 1\n", "unrelated.py": "B = 1\n"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)

@@ -74,7 +74,7 @@ def test_the_stored_model_is_the_best_epochs_also_after_a_resume(tmp_path):
 
 
 def test_a_diverged_run_fails_and_names_the_epoch(tmp_path):
-    assert "diverged at epoch 3" in attempt(tmp_path, "loss=unruly", "loss.trick=nan").message
+    assert "diverged at epoch 3" in attempt(tmp_path, "loss=unruly", "loss.trick=diverge").message
     (result,) = results(tmp_path).values()
     assert (result["status"], result["epochs"], result["test"]) == ("failed", 2, None)
 

@@ -1,25 +1,34 @@
 """Labelled images to score a stored model on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from losslab.data.folder import list_folder
-from losslab.data.manifest import list_manifest
+from losslab.data.manifest import COLUMNS, list_as_configured
 from losslab.errors import UserError
 
 
-def read_labelled(path: str | Path, classes: Sequence[str]) -> tuple[list[Path], np.ndarray]:
+def read_labelled(
+    path: str | Path, classes: Sequence[str], options: Mapping[str, Any] | None = None
+) -> tuple[list[Path], np.ndarray]:
     """The files of a class folder or a manifest, and their indices in `classes`.
 
     Where the data has splits, this is its test split, or failing that its validation split.
+    `options` are the settings of data=manifest that say how to read the table.
     """
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"{path} does not exist.")
-    listing = list_folder(path) if path.is_dir() else list_manifest(path)
+    if path.is_dir():
+        listing = list_folder(path)
+    else:
+        options = options or {}
+        columns = {role: options.get(f"{role}_column") for role in COLUMNS}
+        listing = list_as_configured(path, options.get("root"), options.get("encoding", "utf-8-sig"), columns)
     last = max(entry.split for entry in listing.entries)
     listing = replace(listing, entries=sorted(entry for entry in listing.entries if entry.split == last))
     index_of = {name: index for index, name in enumerate(classes)}

@@ -33,14 +33,20 @@ def manifest(
     skip_unreadable: bool = False,
 ) -> Source:
     preprocessing = preprocessing_for(image_size, channels, margin)
-    chosen = zip(COLUMNS, (path_column, label_column, split_column, group_column), strict=True)
-    listing = list_manifest(
+    names = dict(zip(COLUMNS, (path_column, label_column, split_column, group_column), strict=True))
+    listing = list_as_configured(manifest, root, encoding, names)
+    return load(listing, preprocessing, skip_unreadable=skip_unreadable)
+
+
+def list_as_configured(
+    manifest: str | Path | None, root: str | Path | None, encoding: str, columns: Mapping[str, str | None]
+) -> Listing:
+    return list_manifest(
         location("manifest", manifest),
         root=None if root is None else location("root", root),
         encoding=str(encoding),
-        columns={role: str(name) for role, name in chosen if name is not None},
+        columns={role: str(name) for role, name in columns.items() if name is not None},
     )
-    return load(listing, preprocessing, skip_unreadable=skip_unreadable)
 
 
 def list_manifest(

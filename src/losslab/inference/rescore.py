@@ -42,7 +42,7 @@ def rescore(
 
     places = _own_places(predictor)
     data = composer.compose(overrides)["data"] if "data" in keys else {}
-    files = data.get("manifest") or data.get("root") if "image_size" in data else None
+    files = data.get("manifest", data.get("root")) if "image_size" in data else None
     if not data:
         ids, labels, embedding = _own_test_split(predictor, composer, places, overrides)
     elif files and _resolved(files) == _resolved(
@@ -110,7 +110,7 @@ def _test_split(predictor: Predictor, data: Config) -> Embedded:
 
 
 def _files(predictor: Predictor, path: str, data: Config) -> Embedded:
-    files, labels = read_labelled(path, predictor.classes)
+    files, labels = read_labelled(path, predictor.classes, data)
     console.print(f"data    {path}: {len(files):,} images")
     return list(map(str, files)), labels, _embed(predictor, files)
 

@@ -97,7 +97,7 @@ def _downloading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # each download client has a family of its own
         raise UserError(
-            f"model.pretrained=true, but the weights of {name} cannot be loaded: {str(error).splitlines()[0]}\n"
+            f"model.pretrained=true, but {name}'s weights cannot be loaded: {str(error).splitlines()[0]}\n"
             "Without a network, give a local file as model.weights=PATH."
         ) from error
 

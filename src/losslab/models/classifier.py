@@ -99,7 +99,8 @@ def _feature_width(backbone: nn.Module, architecture: Architecture) -> int:
             features = backbone.eval()(torch.zeros(1, 3, size, size))
     except (RuntimeError, AssertionError) as error:
         raise UserError(
-            f"This model cannot take {size}-pixel images ({str(error).splitlines()[0]}). Set model.input_size."
+            f"This model cannot take {size}-pixel images ({str(error).splitlines()[0]}). "
+            "Set model.input_size."
         ) from error
     backbone.train()
     if not isinstance(features, Tensor) or features.ndim != 2:

@@ -1,15 +1,51 @@
-"""Convolutions that skip the work spent on padding once a feature map has shrunk to one pixel."""
+"""Convolutions as plain matrix products, for the tiny feature maps that small images shrink to.
 
+There, a CPU's convolution kernels spend most of their time rearranging weights and multiplying padding.
+"""
+
+import itertools
+from functools import cache
+
+import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+MAX_SIDE = 2  # of the output, in bf16. In float32 only a single pixel gains.
+
 
 class SmallMapConv2d(nn.Conv2d):
+    """The same weights and result as nn.Conv2d, for an odd square kernel with half its size as padding."""
+
     def forward(self, input: Tensor) -> Tensor:
-        if input.shape[-2:] != (1, 1) or input.device.type != "cpu":
+        kernel, stride, side = self.kernel_size[0], self.stride[0], input.shape[-1]
+        out = (side - 1) // stride + 1
+        small = out <= MAX_SIDE if torch.is_autocast_enabled("cpu") else side == 1
+        if not (small and input.is_cpu and input.shape[-2] == side) or torch.compiler.is_compiling():
             return super().forward(input)
-        centre = self.kernel_size[0] // 2
-        return F.linear(input.flatten(1), self.weight[:, :, centre, centre], self.bias)[:, :, None, None]
+        pixels, weight = input.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1)
+        taps, picks = _patches(side, kernel, stride)
+        if taps.stop - taps.start < kernel:
+            weight = weight[:, taps, taps]
+        if taps.stop - taps.start == 1:
+            patches = pixels[:, ::stride, ::stride] if stride > 1 else pixels
+        else:
+            patches = torch.from_numpy(picks).to(input.dtype) @ pixels.flatten(1, 2)
+        rows = F.linear(patches.reshape(len(input) * out * out, -1), weight.flatten(1), self.bias)
+        return rows.view(len(input), out, out, -1).permute(0, 3, 1, 2)
+
+
+@cache
+def _patches(side: int, kernel: int, stride: int) -> tuple[slice, np.ndarray]:
+    """The kernel's taps that ever meet a pixel, and a 0/1 matrix that picks the pixel under each tap."""
+    corners = np.arange(0, side, stride) - kernel // 2
+    taps = range(max(0, -corners[-1]), min(kernel, side - corners[0]))
+    places = list(itertools.product(corners, corners, taps, taps))
+    picks = np.zeros((len(places), side, side), np.float32)
+    for row, (top, left, down, across) in enumerate(places):
+        if 0 <= top + down < side and 0 <= left + across < side:
+            picks[row, top + down, left + across] = 1
+    return slice(taps.start, taps.stop), picks.reshape(len(places), -1)
 
 
 def shortcut_small_maps(net: nn.Module) -> nn.Module:
@@ -17,6 +53,6 @@ def shortcut_small_maps(net: nn.Module) -> nn.Module:
         if type(layer) is nn.Conv2d and layer.groups == 1 and layer.dilation == (1, 1):
             size = layer.kernel_size[0]
             same = size % 2 and layer.kernel_size == (size, size) and layer.padding == (size // 2,) * 2
-            if same and layer.padding_mode == "zeros":
+            if same and layer.padding_mode == "zeros" and layer.stride[0] == layer.stride[1]:
                 layer.__class__ = SmallMapConv2d
     return net

@@ -125,9 +125,8 @@ class Pool:
         if not failed and len(job.outcomes) < len(job.workers):
             return None
         # After a failure the process may hold a broken CUDA context, so the next trial gets a new one.
-        if (failed and (event.traceback or event.message == OUT_OF_MEMORY)) or worker is not job.slots[
-            0
-        ].worker:
+        spoilt = failed and (event.traceback or event.message == OUT_OF_MEMORY)
+        if spoilt or worker is not job.slots[0].worker:
             self._retire(job.workers)
         self._running.remove(job)
         if failed and job.trial:

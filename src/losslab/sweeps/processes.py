@@ -11,6 +11,8 @@ from pathlib import Path
 from losslab.errors import UserError
 
 GRACE_SECONDS = 60
+# By default glibc hands each large tensor back to the system, and every step faults it in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
 class Worker:
@@ -22,7 +24,7 @@ class Worker:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "losslab.sweeps.worker", *arguments],
             pass_fds=(theirs.fileno(), lifeline),
-            env=os.environ | paths | dict(environment or {}),
+            env=KEEP_FREED_MEMORY | dict(os.environ) | paths | dict(environment or {}),
         )
         theirs.close()
         os.close(lifeline)

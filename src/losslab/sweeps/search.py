@@ -73,7 +73,7 @@ def grid(field: list[Contest], train: Train) -> list[Setting]:
 
 
 def coordinate(field: list[Contest], train: Train) -> list[Setting]:
-    """The paper's search: one key at a time, in the order given, with the others at their first or best value."""
+    """The paper's search: one key at a time, in order, with the others at their first or best value."""
 
     def place(setting: Setting) -> dict[str, str]:
         return {
@@ -128,7 +128,7 @@ class Rungs:
                     return cls(epochs, cut, cost)
         raise UserError(
             f"sweep.search=halving cannot try {sum(map(len, field))} settings of {full} epochs and finish "
-            f"each loss's best within a quarter of the grid's epochs. Use sweep.search=grid for so small a sweep."
+            f"each loss's best within a quarter of the grid's epochs. Use sweep.search=grid."
         )
 
 

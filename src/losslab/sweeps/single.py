@@ -29,7 +29,8 @@ def train_one(config: Config) -> None:
                 console.print("Another process is training this trial. Waiting for it.")
                 waiting = True
         elif isinstance(event, dict):
-            latest = f"loss {event['train_loss']:.4f}, validation {run.select} {number(event[f'val_{run.select}'])}"
+            score = number(event[f"val_{run.select}"])
+            latest = f"loss {event['train_loss']:.4f}, validation {run.select} {score}"
             if bar and not console.is_terminal:
                 console.print(f"epoch {event['epoch']}/{epochs}: {latest}  {bar.left}".rstrip())
         elif bar:

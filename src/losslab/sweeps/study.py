@@ -57,14 +57,15 @@ class Study:
             rows.append([cell.label, state])
         data = ", ".join(dict.fromkeys(cell.trial.config["data"]["name"] for cell in self.cells.values()))
         console.print(
-            f"Plan: {len(rows)} trials on {data} in {short(self.folder)}, {len(rows) - len(pending)} of them finished."
+            f"Plan: {len(rows)} trials on {data} in {short(self.folder)}, "
+            f"{len(rows) - len(pending)} of them finished."
         )
         print_table(["trial", "to do"], rows, text_columns=2)
         sweep = self.run.sweep
         if sweep.search == "halving":
             rungs = Rungs.fitting(self.field)
             console.print(
-                f"Halving keeps one setting in {rungs.cut} after epochs {', '.join(map(str, rungs.epochs[:-1]))}: "
+                f"Halving keeps one setting in {rungs.cut} after epochs {rungs.epochs[:-1]}: "
                 f"{rungs.cost:,} of the grid's {len(rows) * rungs.epochs[-1]:,} epochs."
             )
         if sweep.search == "coordinate":

@@ -35,7 +35,7 @@ def fit(
     # A named environment keeps Lightning from reading Slurm's variables as a call for more processes.
     placement: dict[str, Any] = {"plugins": LightningEnvironment()}
     if size > 1:
-        strategy = DDPStrategy(cluster_environment=TorchElasticEnvironment(), broadcast_buffers=False)
+        strategy = DDPStrategy(cluster_environment=TorchElasticEnvironment())
         placement = {"strategy": strategy, "num_nodes": size // devices}
     with warnings.catch_warnings():
         warnings.filterwarnings(

@@ -118,8 +118,9 @@ class Session:
             f"model   {config['model']['name']}: {shape.stem} stem, {shape.input_size} pixels, "
             f"{weights / 1e6:.1f} million weights",
             f"loss    {config['loss']['name']} {loss}".rstrip(),
-            f"recipe  {config['optimizer']['name']} at {config['optimizer']['lr']:g}, {config['scheduler']['name']}, "
-            f"{module.recipe.epochs} epochs, batch {module.data.batch_size}, seed {config['seed']}",
+            f"recipe  {config['optimizer']['name']} at {config['optimizer']['lr']:g}, "
+            f"{config['scheduler']['name']}, {module.recipe.epochs} epochs, "
+            f"batch {module.data.batch_size}, seed {config['seed']}",
             f"device  {self.record.result['device']}, {self.trial.identity['precision']}",
         ]
 
