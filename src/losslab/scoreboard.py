@@ -1,8 +1,9 @@
-"""The metrics that every trial reports, and which way each one is better."""
+"""The metrics that every trial reports, which way each is better, and what a loss may tune."""
 
 RECALL_AT = (1, 2, 4, 8)
 LOWER_IS_BETTER = ("nll", "ece", "nll_scaled", "ece_scaled")
 METRICS = ("accuracy", "f1", "kappa", *LOWER_IS_BETTER, "nmi", "pair_f1", *(f"recall@{k}" for k in RECALL_AT))
+TUNED = ("loss.", "optimizer.", "scheduler.")  # any other setting makes another task
 
 
 def merit(metric: str, value: float | None) -> float:

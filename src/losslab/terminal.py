@@ -31,7 +31,7 @@ class Bar:
             refresh_per_second=2,
             disable=not console.is_terminal,
         )
-        self._task = self._progress.add_task("", total=total, completed=done, left="")
+        self._task = self._progress.add_task("", total=total, completed=int(done), left="")
         self.total, self.done = total, done
         self._first: tuple[float, float] | None = None
 

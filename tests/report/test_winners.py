@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from losslab.report.groups import group_trials
-from losslab.report.winners import searches, validation_winners
-from tests.report.synthetic import beta, seeds, trial, write_trial
+from losslab.report.winners import searches
+from tests.report.synthetic import beta, seeds, trial
 
 
 def search(trials, metric="f1"):
@@ -62,18 +62,6 @@ def test_stopped_trials_are_tried_but_not_ranked_and_running_ones_are_neither():
 def test_lower_wins_where_lower_is_better():
     found = search([trial("x", 0, 0.9, settings=beta(1)), trial("x", 0, 0.2, settings=beta(2))], "ece")
     assert list(found.ranking.values()) == pytest.approx([0.1, 0.8])
-
-
-def test_validation_winners_gives_stored_settings_per_loss_and_group(tmp_path):
-    for model, best in (("a", 1), ("b", 2)):
-        for b in (1, 2):
-            write_trial(tmp_path, "x", 0, 0.5 + (b == best) / 4, settings={"model.name": model, **beta(b)})
-    write_trial(tmp_path, "ce", settings={"model.name": "a", "scheduler.milestones": [1, 2]})
-    write_trial(tmp_path, "dice", state="failed", settings={"model.name": "a"})
-    winners = validation_winners(tmp_path)
-    picks = [(one["model.name"], one["loss.name"], one.get("loss.beta")) for one in winners]
-    assert picks == [("a", "ce", None), ("a", "x", 1), ("b", "x", 2)]
-    assert winners[0]["scheduler.milestones"] == [1, 2]
 
 
 def test_imports_stay_light():

@@ -27,7 +27,8 @@ def module_of(*overrides, precision="fp32"):
 
 @pytest.mark.parametrize("loss", choices("loss"))
 def test_every_loss_learns_and_gets_every_metric(loss, tmp_path):
-    result = train(tmp_path, f"loss={loss}", "optimizer.lr=0.01", "trainer.precision=bf16").result
+    rate = 0.002 if loss == "l_softmax" else 0.01  # faster, it shrinks this small net's embeddings to zero
+    result = train(tmp_path, f"loss={loss}", f"optimizer.lr={rate}", "trainer.precision=bf16").result
     assert all(result[split][key] is not None for split in ("val", "test") for key in METRICS)
     assert result["test"]["accuracy"] > 0.25
 

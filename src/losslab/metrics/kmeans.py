@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from losslab.metrics.products import products
+
 MAX_ITERATIONS = 100
 SETTLED = 1e-4  # the share by which the squared distances must still fall for a start to go on
 BLOCK_CELLS = 2**24
@@ -46,7 +48,7 @@ def _assign(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     flat = centres.flatten(0, 1)
     offset = flat.square().sum(1) + 1
     nearest = [
-        torch.addmm(offset, block, flat.T, alpha=-2).unflatten(1, centres.shape[:2]).min(2)
+        products(block, -2 * flat, offset).unflatten(1, centres.shape[:2]).min(2)
         for block in points.split(max(1, BLOCK_CELLS // len(flat)))
     ]
     cost = torch.cat([each.values for each in nearest]).clamp(min=0).sum(0)

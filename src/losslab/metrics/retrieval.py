@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from losslab.metrics.products import products
 from losslab.scoreboard import RECALL_AT
 
 
@@ -27,7 +28,8 @@ def recall_scores(unit: Tensor, labels: Tensor, block: int | None = None) -> dic
     nearest = classmate.split(block)
     for i, j in pairs:
         if ranges[i][1] >= ranges[j][0]:
-            similarity = (points[i] @ points[j].T).masked_fill_(classes[i][:, None] != classes[j], -math.inf)
+            similarity = products(points[i], points[j])
+            similarity.masked_fill_(classes[i][:, None] != classes[j], -math.inf)
             if i == j:
                 similarity.fill_diagonal_(-math.inf)
             torch.maximum(nearest[i], similarity.amax(1), out=nearest[i])
@@ -38,7 +40,7 @@ def recall_scores(unit: Tensor, labels: Tensor, block: int | None = None) -> dic
     for i, j in pairs:
         if ranges[i][0] == ranges[j][1]:
             continue  # one class alone
-        similarity = points[i] @ points[j].T
+        similarity = products(points[i], points[j])
         if ranges[i][1] >= ranges[j][0]:
             similarity.masked_fill_(classes[i][:, None] == classes[j], -math.inf)
         if i != j:

@@ -60,8 +60,8 @@ class Classifier(nn.Module):
 
     def freeze(self, part: str) -> None:
         """Keep the weights and the running statistics of `batchnorm` or of the `backbone` as they are."""
-        norms = [layer for layer in self.backbone.modules() if isinstance(layer, _BatchNorm)]
-        self._frozen = {"none": [], "batchnorm": list(norms), "backbone": [self.backbone]}[part]
+        norms: list[nn.Module] = [each for each in self.backbone.modules() if isinstance(each, _BatchNorm)]
+        self._frozen = {"none": [], "batchnorm": norms, "backbone": [self.backbone]}[part]
         for layer in self._frozen:
             layer.requires_grad_(False)
         self.train(self.training)

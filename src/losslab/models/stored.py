@@ -71,7 +71,7 @@ def load_model(path: Path, backbone: nn.Module | None = None) -> tuple[Classifie
                     "that a model file names. Load it in Python with Predictor.load(path, backbone=...)."
                 )
             name = {key: value for key, value in architecture.backbone.items() if key == "name"}
-            backbone = BUILT_IN[target](stem=architecture.stem, **name)  # type: ignore[operator]
+            backbone = BUILT_IN[target](stem=architecture.stem, **name)
         model = Classifier(backbone, architecture)
     try:
         model.load_state_dict(

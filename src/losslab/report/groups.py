@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from losslab.report.stored import Trial
+from losslab.scoreboard import TUNED
 
-# What a loss may be tuned over. Any other difference, the seed aside, puts two trials in different groups.
-TUNED = ("loss.", "optimizer.", "scheduler.", "loss_code")
 Values = dict[str, Any]
 
 
@@ -67,7 +66,7 @@ def group_trials(trials: Iterable[Trial]) -> list[Group]:
         fixed: list[tuple[str, Any]] = []
         for key, value in (*trial.settings.items(), *trial.identity.items()):
             if key != "seed":
-                (tuned if key.startswith(TUNED) else fixed).append((key, _hashable(value)))
+                (tuned if key.startswith((*TUNED, "loss_code")) else fixed).append((key, _hashable(value)))
         settings = found[frozenset(fixed)]
         if (same := frozenset(tuned)) not in settings:
             settings[same] = Setting(dict(sorted(tuned)))

@@ -2,12 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from losslab.report.groups import Group, Setting, group_trials
-from losslab.report.stored import read_study
+from losslab.report.groups import Group, Setting
 from losslab.scoreboard import merit
 
 
@@ -64,13 +61,3 @@ def search(loss: str, settings: list[Setting], metric: str) -> Search:
 
 def searches(group: Group, metric: str) -> list[Search]:
     return [search(loss, settings, metric) for loss, settings in group.losses.items()]
-
-
-def validation_winners(folder: Path) -> list[dict[str, Any]]:
-    """The stored `settings` of each loss's winner in each group; `seed` is its lowest finished one."""
-    return [
-        dict(found.winner.finished[0].settings)
-        for group in group_trials(read_study(folder).trials)
-        for found in searches(group, group.select)
-        if found.winner
-    ]

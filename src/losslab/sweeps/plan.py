@@ -91,7 +91,7 @@ def _axes(composer: Composer, overrides: Sequence[str]) -> Axes:
         if isinstance(span := parsed.value(), RangeSweep):
             if not span.step:
                 raise UserError(f"{override} has a step of zero.")
-            _refuse_huge(math.ceil((span.stop - span.start) / span.step))
+            _refuse_huge(math.ceil(((span.stop or 0) - (span.start or 0)) / span.step))
         axes[key] = list(dict.fromkeys(f"{key}={value}" for value in parsed.sweep_string_iterator()))
         if not axes[key]:
             raise UserError(f"{override} gives no values.")

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from losslab.errors import UserError
-from losslab.scoreboard import merit
+from losslab.scoreboard import TUNED, merit
 from losslab.trials.trial import Outcome, Trial
 
-TUNED = ("loss.", "optimizer.", "scheduler.")
 HALVING_BUDGET = 0.25
 
 

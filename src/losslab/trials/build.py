@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +82,7 @@ def build_objective(
     return Objective(terms, per_class=per_class, cosine_scale=scales.pop() if scales else None)
 
 
-def build_optimizer(node: Config) -> Callable[..., torch.optim.Optimizer]:
+def build_optimizer(node: Config) -> "partial[torch.optim.Optimizer]":
     """The optimizer's class with its settings, tried once so that a bad one is found before training."""
     node = without_name(node)
     if not isinstance(lr := node.get("lr"), int | float) or not 0 < lr < float("inf"):

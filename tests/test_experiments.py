@@ -1,0 +1,79 @@
+"""Every shipped experiment: its plan at full size, and a run in miniature."""
+
+from collections import Counter
+
+import pytest
+
+from losslab import cli
+from losslab.config.compose import choices
+from losslab.data.cifar_classes import CIFAR10, CIFAR100
+from losslab.data.fashion import CLASSES
+from losslab.sweeps.plan import expand
+from tests.data.samples import write_images
+from tests.running import OWN, results
+
+FAIR = dict.fromkeys(
+    ["ce", "modulated_ce", "focal", "label_smoothing", "dice", "triplet", "margin", "npair", "proxy_nca"], 6
+)
+TAIL = dict.fromkeys(
+    ["ce", "modulated_ce", "focal", "class_balanced_deferred", "logit_adjusted", "ldam_drw"], 6
+)
+RIVALS = dict.fromkeys(["modulated_ce", "triplet", "margin", "ce", "focal"], 5)
+PLANS = {
+    "beta_gamma_grid": ("fashion_sample", "resnet18", {"modulated_ce": 45}),
+    "paper/1_beta_gamma": ("cifar10", "googlenet", {"modulated_ce": 18, "ce": 1, "focal": 1}),
+    "paper/2_googlenet": ("cifar10", "googlenet", RIVALS | {"proxy_nca": 5, "npair": 5}),
+    "paper/3_resnet50": ("cifar10", "resnet50", RIVALS),
+    "paper/4_cifar100": ("cifar100", "googlenet", RIVALS),
+    "paper/4_fashion_mnist": ("fashion_mnist", "resnet50", RIVALS),
+    "fair/losses": ("cifar10", "resnet18", FAIR),
+    "fair/long_tail": ("cifar10", "resnet32", TAIL),
+    "small/grid": ("cifar10", "resnet32", {"modulated_ce": 45, "ce": 1}),
+    "small/fair": ("cifar10", "resnet32", FAIR),
+}
+CLASS_NAMES = {"cifar10": CIFAR10, "cifar100": CIFAR100, "fashion_mnist": CLASSES}
+
+
+def test_no_experiment_is_left_out():
+    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size"}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_the_plan(name):
+    data, model, trials = PLANS[name]
+    configs = expand([f"experiment={name}"])
+    assert Counter(config["loss"]["name"] for config in configs) == trials
+    assert {(config["data"]["name"], config["model"]["name"]) for config in configs} == {(data, model)}
+    if name.startswith("paper/"):
+        recipes = {
+            (c["optimizer"]["name"], c["optimizer"]["lr"], c["optimizer"]["weight_decay"]) for c in configs
+        }
+        assert recipes == {("adam", 1e-5, 4e-4)}
+        assert {config["trainer"]["max_epochs"] for config in configs} == {70}
+
+
+@pytest.mark.parametrize("name", [name for name in PLANS if name != "beta_gamma_grid"])
+def test_a_miniature_runs_and_is_reported(name, tmp_path):
+    data, _, trials = PLANS[name]
+    folders = [each.replace("/", "_") for each in CLASS_NAMES[data]]
+    counts = {"train": 8 if len(folders) == 10 else 3, "test": 4 if len(folders) == 10 else 1}
+    write_images(tmp_path / "data", {f"{s}/{each}": n for s, n in counts.items() for each in folders})
+    study = tmp_path / "study"
+    overrides = [f"experiment={name}", f"data.root={tmp_path / 'data'}", f"output_dir={study}"]
+    overrides += ["trainer.max_epochs=1", "trainer.accelerator=cpu", "seed=0", "sweep.winner_seeds=[1]"]
+    if name.startswith("paper/"):  # with no download, and at the images' own size
+        overrides += ["model.pretrained=false", "model.freeze=none", "model.input_size=null"]
+        overrides += ["sweep.winner_seeds=[]"]
+    else:
+        overrides += ["model=tiny", "model.input_size=28", "--config-dir", str(OWN)]
+    assert cli.run(["train", *overrides]) == 0
+    found = results(study).values()
+    assert {(each["settings"]["loss.name"], each["status"]) for each in found} == {
+        (loss, "finished") for loss in trials
+    }
+
+    assert cli.run(["report", str(study)]) == 0
+    wanted = {"curves.png", "recall.csv"}
+    if name == "paper/1_beta_gamma":
+        wanted |= {"curves-modulated_ce-beta.png", "curves-modulated_ce-gamma.png"}
+    assert wanted <= {path.name for path in study.glob("report/*/*")}
