@@ -56,10 +56,17 @@ def _over_all_triplets(unit: Tensor, labels: Tensor, margin: float) -> Tensor:
     positives, negatives = pair_masks(labels, unit.dtype)
     values = squared_distances(unit).add_(positives, alpha=margin)
     with torch.no_grad():
-        order = values.clone().fill_diagonal_(-math.inf).argsort(1)[:, 1:]  # without the anchor itself
+        order = _argsort(values.clone().fill_diagonal_(-math.inf))[:, 1:]  # without the anchor itself
         is_positive = positives.gather(1, order)
         positives_so_far, total = is_positive.cumsum(1), is_positive.sum(1, keepdim=True)
         negatives_so_far = torch.arange(1, len(unit), device=unit.device) - positives_so_far
         counts = torch.lerp(positives_so_far - total, negatives_so_far, is_positive)
         counts = torch.zeros_like(values).scatter_(1, order, counts)
     return mean((counts * values).sum(), (total.squeeze(1) * negatives.sum(1)).sum())
+
+
+def _argsort(rows: Tensor) -> Tensor:
+    """On a CPU, NumPy's vectorised sort is several times faster than torch's."""
+    if rows.is_cpu and not torch.compiler.is_compiling():
+        return torch.from_numpy(rows.numpy().argsort(1))
+    return rows.argsort(1)
