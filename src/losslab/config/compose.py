@@ -5,6 +5,7 @@ import difflib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -78,6 +79,10 @@ class Composer:
             group, value = parsed.key_or_group, parsed.value()
             if group in GROUPS and isinstance(value, str) and value not in self.choices(group):
                 raise UserError(f"{group}={value} does not exist. {_advice(value, self.choices(group))}")
+            if group == "hydra/launcher" and "submitit" in str(value) and not find_spec("submitit"):
+                raise UserError(
+                    f"{group}={value} needs the slurm extra. In the checkout: scripts/setup slurm"
+                )
             lines.append(str(parsed.input_line))
         with _config_errors():
             return self.loader.load_configuration("config", lines, run_mode, from_shell=False)

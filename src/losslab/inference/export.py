@@ -33,7 +33,7 @@ class _Served(nn.Module):
 def export(trial: Path, out: Path) -> None:
     """Nothing is written unless onnxruntime agrees with PyTorch, at another batch size than was traced."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError("losslab export needs the onnx extra. In the checkout: pip install '.[onnx]'")
+        raise UserError("losslab export needs the onnx extra. In the checkout: scripts/setup onnx")
     import onnxruntime
 
     predictor = Predictor.load(trial, device="cpu")

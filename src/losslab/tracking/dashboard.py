@@ -22,7 +22,9 @@ TRACKER = "losslab.tracking.wandb_tracker.WandbTracker"
 def build_dashboard(folder: Path, *, project: str | None = None, entity: str | None = None) -> str:
     """Create or refresh the workspace of the study in `folder`, and return its URL."""
     if find_spec("wandb_workspaces") is None:
-        raise UserError("The dashboard needs wandb-workspaces: pip install 'losslab[dashboard]'.")
+        raise UserError(
+            "losslab dashboard needs the dashboard extra. In the checkout: scripts/setup dashboard"
+        )
     given = {key: value for key, value in (("project", project), ("entity", entity)) if value}
     logged = [(trial, to) for trial in read_study(folder).trials if (to := _destination(trial, given))]
     if not logged:
