@@ -1,4 +1,4 @@
-"""What a released losslab stored must keep opening. Never regenerate tests/stored: add a folder per format."""
+"""What a released losslab stored must keep opening. Never remake tests/stored: add a folder per format."""
 
 import json
 from pathlib import Path

@@ -25,8 +25,8 @@ import psutil
 import torch
 
 from losslab.config.compose import compose_config
+from losslab.data.parallel import cores
 from losslab.sweeps.processes import KEEP_FREED_MEMORY
-from losslab.trials.hardware import cores
 from losslab.trials.identity import identify
 
 HERE = Path(__file__).resolve().parent

@@ -7,7 +7,7 @@ from torch import Tensor
 def products(rows: Tensor, columns: Tensor, offset: Tensor | None = None) -> Tensor:
     """rows [N, D] @ columns [M, D].T + offset [M].
 
-    On a CPU it runs as a 1 x 1 convolution: on AMD processors, that is twice as fast as torch's matrix product.
+    On a CPU it runs as a 1 x 1 convolution: on an AMD EPYC, that is twice as fast as a matrix product.
     """
     if not rows.is_cpu:
         return F.linear(rows, columns, offset)

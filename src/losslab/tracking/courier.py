@@ -4,14 +4,13 @@ import atexit
 import os
 import queue
 import shlex
-import sys
 import textwrap
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from losslab.errors import notice
 from losslab.tracking.client_process import ClientProcess
 
 RETRY_SECONDS = 600.0  # how long new runs stay offline after a failure, so that each need not wait for it
@@ -20,8 +19,7 @@ Request = dict[str, Any]
 
 
 def say(text: str) -> None:
-    with suppress(OSError, ValueError):  # a closed console must not stop a trial
-        sys.stderr.write(f"W&B: {text}\n")
+    notice(f"W&B: {text}")
 
 
 def in_brief(error: Exception) -> str:

@@ -1,11 +1,12 @@
 """Replaying a whole training step as one CUDA graph."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
+
+from losslab.errors import notice
 
 Step = Callable[[Sequence[Tensor]], None]
 
@@ -78,4 +79,4 @@ def _warm_up(step: Step, inputs: Sequence[Tensor], side: torch.cuda.Stream) -> N
 
 
 def say_eager(reason: str) -> None:
-    print(f"The step is not captured, and runs eagerly: {reason}", file=sys.stderr)
+    notice(f"The step is not captured, and runs eagerly: {reason}")

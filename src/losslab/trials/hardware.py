@@ -1,16 +1,9 @@
 """What this machine has, and what a trial will therefore really use."""
 
-import os
-
 import torch
 
 from losslab.config.schema import TrainerSettings
 from losslab.errors import UserError
-
-
-def cores() -> int:
-    """The CPUs that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def gpu_count(trainer: TrainerSettings) -> int:

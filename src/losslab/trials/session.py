@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from losslab.data.parallel import cores
 from losslab.tracking.tracker import Tracker
 from losslab.training.engine import fit
 from losslab.training.epochs import EpochEnd, Progress, copied
@@ -35,7 +36,7 @@ class Session:
         checkpoint = load_checkpoint(folder / CHECKPOINT)
         if checkpoint and trial.config["trainer"]["threads"] is None:
             # Sums round differently with another number of threads, and a resume should be exact.
-            torch.set_num_threads(min(checkpoint["threads"], hardware.cores()))
+            torch.set_num_threads(min(checkpoint["threads"], cores()))
         self.module = module = assemble(trial.config, device, trial.identity["precision"])
         self.validate = Validator(module.model, module.data.dataset, not module.objective.reads_logits)
         self.progress = Progress()
