@@ -89,7 +89,7 @@ def test_project_and_entity_can_be_chosen(study, service):
         ("no key", "wandb login"),
         ("bad key", "did not take the dashboard: Failed to verify"),
         ("no service", "did not take the dashboard"),
-        ("no extra", r"losslab\[dashboard\]"),
+        ("no extra", "scripts/setup dashboard"),
         ("not logged", "logger=wandb"),
         ("not synced", "upload them first: wandb sync"),
     ],
