@@ -23,7 +23,8 @@ def fit_head(head: nn.Linear, embedding: Tensor, labels: Tensor) -> None:
     features = (embedding - centre) / spread
     penalty = 1 / len(labels)
     # Embeddings vary along a few directions. Evening those out saves L-BFGS most of its steps.
-    variance, axes = torch.linalg.eigh(features.T @ features / len(labels))
+    covariance = (features.T @ features / len(labels)).double()  # in float32, dead units can give NaN axes
+    variance, axes = (part.float() for part in torch.linalg.eigh(covariance))
     stretch = (0.1 * variance.clamp(min=0) + penalty).rsqrt()
     features = features @ (axes * stretch)
 
