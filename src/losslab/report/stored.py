@@ -12,8 +12,8 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, TypeAdapter, Validation
 
 from losslab.errors import UserError
 from losslab.scoreboard import METRICS
+from losslab.storage.version import FORMAT
 
-FORMAT = 1
 T = TypeVar("T")
 Scores = dict[str, FiniteFloat | None]
 Shares = list[Annotated[float, Field(ge=0, le=1.001)] | None]

@@ -51,9 +51,7 @@ def cell_merit(cell: Cell, outcome: Outcome, until: int | None = None) -> float:
         return max(
             (merit(metric, row[f"val_{metric}"]) for row in outcome.history[:until]), default=-math.inf
         )
-    return (
-        merit(metric, outcome.result["val"][metric]) if outcome.state in ("finished", "reused") else -math.inf
-    )
+    return merit(metric, outcome.result["val"][metric]) if outcome.done else -math.inf
 
 
 def _best(

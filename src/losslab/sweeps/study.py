@@ -10,6 +10,7 @@ from pathlib import Path
 from losslab.config.schema import RunSettings, check
 from losslab.errors import UserError
 from losslab.storage.atomic import write_json
+from losslab.storage.version import FORMAT
 from losslab.sweeps.checks import check_trials
 from losslab.sweeps.launcher import Launcher
 from losslab.sweeps.machine import divide
@@ -22,8 +23,6 @@ from losslab.trials.folder import read_history, stored_outcome
 from losslab.trials.identity import identify
 from losslab.trials.record import record_failure
 from losslab.trials.trial import Job, Outcome, Started
-
-DONE = ("finished", "reused")
 
 
 class Study:
@@ -170,11 +169,11 @@ class Study:
                     "identity": outcome.result.get("identity", cell.trial.identity),
                 }
             )
-        write_json(self.folder / ".plans" / f"{self._plan_name}.json", {"format": 1, "trials": trials})
+        write_json(self.folder / ".plans" / f"{self._plan_name}.json", {"format": FORMAT, "trials": trials})
 
     def _print_ranking(self) -> None:
         """Validation scores only: test scores are for each loss's winner, in the report."""
-        finished = [(cell, outcome) for cell, outcome in self.outcomes.items() if outcome.state in DONE]
+        finished = [(cell, outcome) for cell, outcome in self.outcomes.items() if outcome.done]
         finished.sort(key=lambda pair: -cell_merit(*pair))
         keys = list(dict.fromkeys([self.run.select, "accuracy", "nmi", "recall@1"]))
         rows = [

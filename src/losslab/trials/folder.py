@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 
 from losslab.errors import UserError
 from losslab.storage.atomic import PARTIAL_SUFFIX
+from losslab.storage.version import FORMAT
 from losslab.trials.trial import Outcome, Trial
 
-FORMAT = 1
 CHECKPOINT = "last.ckpt"
 MODEL = "model.safetensors"
 

@@ -13,7 +13,8 @@ import yaml
 from losslab.errors import UserError
 from losslab.storage.atomic import write_json, write_text
 from losslab.storage.tables import write_csv
-from losslab.trials.folder import FORMAT, BusyError, claim, read_result
+from losslab.storage.version import FORMAT
+from losslab.trials.folder import BusyError, claim, read_result
 from losslab.trials.trial import Trial
 
 

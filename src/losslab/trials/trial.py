@@ -46,3 +46,7 @@ class Outcome:
     history: list[dict[str, Any]] = field(default_factory=list)
     message: str = ""
     traceback: str = ""  # empty when the message is all that the user needs
+
+    @property
+    def done(self) -> bool:
+        return self.state in ("finished", "reused")

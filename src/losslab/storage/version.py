@@ -1,0 +1,3 @@
+"""The `format` of result.json and of a sweep's plan."""
+
+FORMAT = 1
