@@ -6,6 +6,7 @@ defaults:
   - optimizer: adamw
   - scheduler: one_cycle
   - trainer: default
+  - callbacks: none
   - logger: none
   - data: fashion_sample
   - experiment: null
@@ -23,5 +24,7 @@ sweep:
 
 hydra:
   output_subdir: null
+  job:
+    chdir: false
   sweep:
     dir: ${output_dir}/.launcher

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from scipy.special import stdtrit
 
-from losslab.report.groups import group_trials
-from losslab.report.stored import Trial
-from losslab.report.verdict import Verdict, judge
+from losslab.records.groups import group_trials
+from losslab.records.trial import Trial
+from losslab.records.verdict import Verdict, judge
 
 NOISE = 0.005  # a run's own standard deviation; a seed adds as much again to all of its runs
 CORRELATION = 0.9  # between a run's own luck on validation and on test data
@@ -95,7 +95,7 @@ def false_positives(design: Design, studies: int) -> tuple[float, float]:
     """The share of studies of equal losses in which any is called different: by the report, and naively."""
     rng = np.random.default_rng(0)
     verdicts = (study(design, 0, rng) for _ in range(studies))
-    calls = [(any(c.outcome != "cannot tell" for c in one.comparisons), naive_call(one)) for one in verdicts]
+    calls = [(any(c.finding != "cannot tell" for c in one.comparisons), naive_call(one)) for one in verdicts]
     ours, naive = np.mean(calls, axis=0).tolist()
     return ours, naive
 
@@ -103,7 +103,7 @@ def false_positives(design: Design, studies: int) -> tuple[float, float]:
 def power(design: Design, gain: float, studies: int) -> float:
     """The share of truly better rivals that are called better."""
     rng = np.random.default_rng(1)
-    found = [one.outcome == "better" for _ in range(studies) for one in study(design, gain, rng).comparisons]
+    found = [one.finding == "better" for _ in range(studies) for one in study(design, gain, rng).comparisons]
     return float(np.mean(found))
 
 

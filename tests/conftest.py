@@ -18,3 +18,20 @@ def private_cache(tmp_path_factory):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Trials train in this process, which has done its imports already."""
+    from losslab.sweeps.pool import Pool
+    from losslab.trials.run import run_job
+
+    def run(pool, jobs, on_message):
+        endings = []
+        for index, job in enumerate(jobs):
+            endings.append(run_job(job, lambda message, index=index: on_message(index, message)))
+            on_message(index, endings[-1])
+        return endings
+
+    monkeypatch.setattr(Pool, "run", run)
+    monkeypatch.setattr(Pool, "warm_up", lambda pool, count: None)

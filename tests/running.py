@@ -12,9 +12,10 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from losslab import cli
 from losslab.config.compose import Composer
+from losslab.trials.job import Job
 from losslab.trials.run import run_job
-from losslab.trials.trial import Job
 
 ROOT = Path(__file__).parents[1]
 OWN = ROOT / "tests" / "own"
@@ -38,21 +39,33 @@ def config(folder, *overrides):
     return composer().compose(small(f"output_dir={folder}", *overrides))
 
 
-def attempt(folder, *overrides, until=None):
-    return run_job(Job(config(folder, *overrides), until))
+def attempt(folder, *overrides, until=None, rerun=None):
+    return run_job(Job(config(folder, *overrides), until, rerun))
 
 
-def train(folder, *overrides, until=None):
-    outcome = attempt(folder, *overrides, until=until)
-    assert outcome.state != "failed", outcome.traceback or outcome.message
-    return outcome
+def train(folder, *overrides, **options):
+    outcome = attempt(folder, *overrides, **options)
+    assert not outcome.failure, outcome.failure.traceback or outcome.failure.message
+    return outcome.trial
 
 
-def start(folder, *arguments, env=None, **options):
-    flags = [each for each in arguments if "=" not in each]
-    overrides = small(f"output_dir={folder}", *(each for each in arguments if "=" in each))
+def refusal(folder, *overrides):
+    """The message of a trial that fails without a traceback."""
+    failure = attempt(folder, *overrides).failure
+    assert failure
+    assert not failure.traceback, failure.traceback
+    return failure.message
+
+
+def arguments(folder, *given):
+    flags = [each for each in given if "=" not in each]
+    overrides = small(f"output_dir={folder}", *(each for each in given if "=" in each))
+    return ["--config-dir", str(OWN), *overrides, *flags]
+
+
+def start(folder, *given, env=None, **options):
     return subprocess.Popen(
-        [sys.executable, ROOT / "train.py", "--config-dir", OWN, *overrides, *flags],
+        [sys.executable, ROOT / "train.py", *arguments(folder, *given)],
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -67,8 +80,15 @@ def ended(process):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
-def command(folder, *arguments, **options):
-    return ended(start(folder, *arguments, **options))
+def command(folder, *given, **options):
+    return ended(start(folder, *given, **options))
+
+
+def here(capfd, folder, *given):
+    """Like `command`, without the seconds that a new process spends on imports."""
+    capfd.readouterr()
+    status = cli.run(["train", *arguments(folder, *given)])
+    return subprocess.CompletedProcess(given, status, *capfd.readouterr())
 
 
 def wait_for(path, process):

@@ -53,7 +53,8 @@ def test_the_plan(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PLANS if name != "beta_gamma_grid"])
-def test_a_miniature_runs_and_is_reported(name, tmp_path):
+@pytest.mark.usefixtures("no_workers")
+def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
     data, _, trials = PLANS[name]
     folders = [each.replace("/", "_") for each in CLASS_NAMES[data]]
     counts = {"train": 8 if len(folders) == 10 else 3, "test": 4 if len(folders) == 10 else 1}
@@ -61,9 +62,10 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path):
     study = tmp_path / "study"
     overrides = [f"experiment={name}", f"data.root={tmp_path / 'data'}", f"output_dir={study}"]
     overrides += ["trainer.max_epochs=1", "trainer.accelerator=cpu", "seed=0", "sweep.winner_seeds=[1]"]
-    if name.startswith("paper/"):  # with no download, and at the images' own size
-        overrides += ["model.pretrained=false", "model.freeze=none", "model.input_size=null"]
-        overrides += ["sweep.winner_seeds=[]"]
+    if name.startswith("paper/"):  # with no download
+        overrides += ["model.pretrained=false", "model.freeze=none", "sweep.winner_seeds=[]"]
+    if name in ("paper/3_resnet50", "paper/4_cifar100"):  # each of the paper's networks once
+        overrides += ["model.input_size=null", "model.stem=standard"]
     else:
         overrides += ["model=tiny", "model.input_size=28", "--config-dir", str(OWN)]
     assert cli.run(["train", *overrides]) == 0
@@ -72,8 +74,10 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path):
         (loss, "finished") for loss in trials
     }
 
-    assert cli.run(["report", str(study)]) == 0
-    wanted = {"curves.png", "recall.csv"}
+    wanted = {"recall.csv"}
     if name == "paper/1_beta_gamma":
-        wanted |= {"curves-modulated_ce-beta.png", "curves-modulated_ce-gamma.png"}
+        wanted |= {"curves.png", "curves-modulated_ce-beta.png", "curves-modulated_ce-gamma.png"}
+    else:
+        monkeypatch.setattr("losslab.report.command.MAX_ILLUSTRATED_GROUPS", 0)
+    assert cli.run(["report", str(study)]) == 0
     assert wanted <= {path.name for path in study.glob("report/*/*")}

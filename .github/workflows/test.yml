@@ -18,3 +18,13 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: scripts/test
+
+  oldest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/test-oldest

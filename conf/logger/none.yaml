@@ -1,1 +1,1 @@
-_target_: losslab.tracking.tracker.Tracker
+{}

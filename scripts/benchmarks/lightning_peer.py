@@ -19,8 +19,9 @@ from torch.utils.data import DataLoader, Dataset
 from torchmetrics.classification import MulticlassF1Score
 from torchvision import transforms
 
+from losslab.data.statistics import pixel_statistics
 from losslab.models import backbones
-from losslab.trials.build import build, build_data, without_name
+from losslab.trials.build import build, build_data
 
 DEFAULTS = {
     "recipe": "???",
@@ -34,9 +35,13 @@ DEFAULTS = {
 ConfigStore.instance().store("peer", DEFAULTS)
 
 
+def without_name(node):
+    return {key: value for key, value in node.items() if key != "name"}
+
+
 class Images(Dataset):
     def __init__(self, split, steps):
-        self.pixels, self.labels = split.read(0, len(split)), split.labels
+        self.pixels, self.labels = split.read(slice(None)), split.labels
         self.transform = transforms.Compose(steps)
 
     def __len__(self):
@@ -118,7 +123,10 @@ class Module(pl.LightningModule):
 
 def loaders(recipe, settings, dataset):
     data, size, channels = recipe["data"], dataset.preprocessing.size, dataset.preprocessing.channels
-    ending = [transforms.ToTensor(), transforms.Normalize(dataset.mean[:channels], dataset.std[:channels])]
+    ending = [
+        transforms.ToTensor(),
+        transforms.Normalize(*(each[:channels] for each in pixel_statistics(dataset.train))),
+    ]
     augment = [transforms.RandomCrop(size, data["crop_padding"])] if data["crop_padding"] else []
     augment += [transforms.RandomHorizontalFlip()] if data["flip"] else []
     options = {"num_workers": settings.workers}

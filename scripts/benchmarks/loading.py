@@ -51,15 +51,12 @@ class CifarInMemory(datasets.CIFAR10):
 
 def module_of(source: Source, batch_size: int) -> ImageDataModule:
     settings = DataSettings(name="benchmark", batch_size=batch_size, duplicates="keep")
-    return ImageDataModule(
-        make_dataset(source, settings), settings, seed=0, per_class=None, accumulate=1, device="cpu"
-    )
+    return ImageDataModule(make_dataset(source, settings), settings)
 
 
 def our_epoch(module: ImageDataModule) -> int:
-    for batch in module.train_dataloader():
-        module.prepare(tuple(part[0] for part in batch))
-    module.epoch += 1
+    for _ in module.train_dataloader():
+        pass
     return len(module.dataset.train)
 
 
@@ -87,7 +84,7 @@ def compare(title: str, ours: Run, theirs: list[list[Run]], repeats: int) -> Non
 def later_epochs(title: str, module: ImageDataModule, peers: list[Dataset], repeats: int) -> None:
     theirs: list[list[Run]] = []
     for peer in peers:
-        loaders = [loader(peer, module.batch_size, workers) for workers in (0, cores())]
+        loaders = [loader(peer, module.batch_size(1), workers) for workers in (0, cores())]
         their_epoch(loaders[1])  # starts the workers
         theirs.append([partial(their_epoch, each) for each in loaders])
     compare(title, partial(our_epoch, module), theirs, repeats)
@@ -103,7 +100,7 @@ def cifar(root: Path | None, count: int, repeats: int) -> None:
         source, title = from_arrays(parts, CIFAR10), "Noise in CIFAR-10's shape"
     module = module_of(source, 128)
     train = module.dataset.train
-    peers = [CifarInMemory(train.read(0, count), train.labels[:count], ending) for ending in ENDINGS]
+    peers = [CifarInMemory(train.read(slice(count)), train.labels[:count], ending) for ending in ENDINGS]
     later_epochs(f"{title}, crop and flip", module, peers, repeats)
 
 
@@ -135,7 +132,7 @@ def photos(root: Path, cache: Path, repeats: int) -> None:
         our_epoch(module)
         for split in (module.dataset.val, module.dataset.test):
             for start in range(0, len(split), 32):
-                split.read(start, start + 32)
+                split.read(slice(start, start + 32))
         return len(source.ids)
 
     first_passes = [[partial(their_first_pass, peer, workers) for workers in (0, cores())] for peer in peers]

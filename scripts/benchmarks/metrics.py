@@ -15,14 +15,14 @@ import torch.nn.functional as F
 
 from losslab.metrics.clustering import compare_clusters
 from losslab.metrics.kmeans import kmeans
-from losslab.metrics.retrieval import recall_scores
+from losslab.metrics.retrieval import neighbour_ranks
 
 
 def ours(points, labels, k, seed):
     points, labels = torch.from_numpy(points), torch.from_numpy(labels)
     clusters = kmeans(points, k, seed)
-    scores = compare_clusters(clusters, labels) | recall_scores(points, labels)
-    return clusters.numpy(), float(scores["nmi"]), float(scores["recall@1"])
+    scores, ranks = compare_clusters(clusters, labels), neighbour_ranks(points, labels)
+    return clusters.numpy(), float(scores["nmi"]), float((ranks == 0).float().mean())
 
 
 def peer_scores(clusters, neighbours, labels):
@@ -93,7 +93,7 @@ def main():
     if args.memory:
         points, labels = map(torch.from_numpy, made_up(100_000, 512, 100))
         began = time.perf_counter()
-        recall_scores(points, labels)
+        neighbour_ranks(points, labels)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"100,000 x 512: {time.perf_counter() - began:.0f} s, {peak:.2f} GB for the whole process")
         return

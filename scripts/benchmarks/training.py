@@ -31,6 +31,7 @@ from losslab.trials.identity import identify
 
 HERE = Path(__file__).resolve().parent
 ON_GPU = torch.cuda.is_available()
+OURS = {"eager": (), "captured": ("trainer.capture=true",), "compiled": ("trainer.compile=true",)}
 
 
 @dataclass
@@ -53,7 +54,7 @@ def memory_in_use(process):
         return 0
 
 
-def timed(command, folder, environment):
+def timed(command, folder, environment, deadline):
     with (folder / "log").open("w") as log:
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(
@@ -62,6 +63,10 @@ def timed(command, folder, environment):
         while process.poll() is None:
             peak = max(peak, memory_in_use(process))
             time.sleep(0.1)
+            if time.monotonic() > deadline:
+                for member in (*process.children(recursive=True), process):
+                    member.kill()
+                raise subprocess.SubprocessError("out of time")
     if process.returncode:
         raise subprocess.SubprocessError((folder / "log").read_text()[-3000:])
     return time.perf_counter() - began, peak / 1e9
@@ -83,7 +88,7 @@ def our_trials(folder, batch):
         }
 
 
-def measure(name, options, overrides, grid, cache):
+def measure(name, options, overrides, grid, cache, deadline):
     with tempfile.TemporaryDirectory() as scratch:
         folder, recipe = Path(scratch), compose_config(overrides)
         recipe["bf16"] = identify(recipe).identity["precision"] == "bf16"
@@ -93,6 +98,7 @@ def measure(name, options, overrides, grid, cache):
             command = [
                 HERE.parents[1] / "train.py",
                 *overrides,
+                *options,
                 *(["loss." + sweep[0], "-m"] if grid else []),
             ]
         elif name == "floor":
@@ -101,7 +107,7 @@ def measure(name, options, overrides, grid, cache):
             command = [HERE / "lightning_peer.py", "recipe=recipe.json", "out=out.json", *options, *sweep]
         environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(cache)}
         environment |= KEEP_FREED_MEMORY if name in ("tuned", "floor") else {}
-        seconds, memory = timed(command, folder, environment)
+        seconds, memory = timed(command, folder, environment, deadline)
         if name == "losslab":
             trials = list(our_trials(folder, recipe["data"]["batch_size"]))
         else:
@@ -112,13 +118,17 @@ def measure(name, options, overrides, grid, cache):
 
 
 def contenders(args):
-    for workers in args.workers:
-        yield "stock", (f"workers={workers}",)
-        for mode in args.compile:
-            yield "tuned", (f"workers={workers}", "tuned=true", f"compile={mode.replace('none', 'null')}")
-    yield "losslab", ()
-    if not args.grid:
-        yield "floor", ()
+    """Those that compile come last, since they take the longest."""
+    found = [("losslab", OURS[name]) for name in args.ours] + [("floor", ())] * (not args.grid)
+    for workers in (f"workers={count}" for count in args.workers):
+        found.append(("stock", (workers,)))
+        found += [
+            ("tuned", (workers, "tuned=true", f"compile={mode.replace('none', 'null')}"))
+            for mode in args.compile
+        ]
+    return sorted(
+        found, key=lambda each: any("compile=" in option and "null" not in option for option in each[1])
+    )
 
 
 def spread(values, digits):
@@ -128,7 +138,8 @@ def spread(values, digits):
 
 
 def print_table(runs):
-    ours = runs["losslab", ()]
+    fastest = min((key for key in runs if key[0] == "losslab"), key=lambda key: runs[key][-1].seconds)
+    ours = runs[fastest]
     print("| Contender | Images/s | Cold s | Warm s | Peak GB | Test F1 | losslab's lead: steady, whole |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for (name, options), found in runs.items():
@@ -142,6 +153,9 @@ def print_table(runs):
         label = " ".join([name, *(each for each in options if each not in ("tuned=true", "compile=null"))])
         print("|", " | ".join([label, spread((r.rate for r in found), 0), *cells, lead]), "|")
     print(f"\nValidation takes {statistics.median(r.overhead for r in ours):.0%} of losslab's epoch.")
+    steady = max((key for key in runs if key[0] == "losslab"), key=lambda key: runs[key][-1].rate)
+    for length, (_, options) in (("this run", fastest), ("long runs", steady)):
+        print(f"losslab's fastest settings for {length}: {' '.join(options) or 'the defaults'}")
 
 
 def main():
@@ -154,17 +168,26 @@ def main():
     parser.add_argument("--workers", type=int, nargs="+", default=[min(12, cores() - 1)] if ON_GPU else [0])
     modes = ["none", "default", "reduce-overhead", "max-autotune"]
     parser.add_argument("--compile", nargs="+", choices=modes, default=modes if ON_GPU else modes[:1])
+    parser.add_argument("--ours", nargs="+", choices=OURS, default=list(OURS) if ON_GPU else ["eager"])
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="contenders that do not fit are left out"
+    )
     args = parser.parse_intermixed_args()
+    deadline = time.monotonic() + args.seconds
 
     runs = defaultdict(list)
     with tempfile.TemporaryDirectory() as caches:
         for seed in range(args.repeats):
             for index, (name, options) in enumerate(contenders(args)):
                 overrides = [*args.overrides, f"seed={seed}"]
-                runs[name, options].append(
-                    measure(name, options, overrides, args.grid, Path(caches, str(index)))
-                )
-                print(name, *options, runs[name, options][-1], file=sys.stderr)
+                try:
+                    run = measure(name, options, overrides, args.grid, Path(caches, str(index)), deadline)
+                    runs[name, options].append(run)
+                except subprocess.SubprocessError as error:
+                    run = f"gave no result: {error}"
+                print(name, *options, run, file=sys.stderr, flush=True)
+    if not any(name == "losslab" for name, _ in runs):
+        sys.exit("losslab gave no result.")
     device = torch.cuda.get_device_name() if ON_GPU else f"{cores()} CPU cores"
     print(f"{' '.join(args.overrides)} on {device}, torch {torch.__version__}, {args.repeats} repeats\n")
     print_table(runs)

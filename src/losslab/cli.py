@@ -7,10 +7,9 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
 
-from losslab.errors import UserError
+from losslab import interrupts
+from losslab.errors import UserError, expected
 from losslab.scoreboard import METRICS
-from losslab.trials import interrupts
-from losslab.trials.failures import expected
 
 
 def path(text: str) -> Path:
@@ -35,7 +34,6 @@ def _add_overrides(parser: ArgumentParser, example: str) -> None:
 def _train(parser: ArgumentParser, argv: Sequence[str]) -> None:
     """Train one trial, or with -m a sweep."""
     from losslab.config.compose import GROUPS, Composer
-    from losslab.sweeps.command import train
 
     _add_overrides(parser, "loss=focal loss.gamma=2 model=resnet50")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as seed=0,1,2")
@@ -51,13 +49,17 @@ def _train(parser: ArgumentParser, argv: Sequence[str]) -> None:
             textwrap.fill(line, 100, subsequent_indent="    ") for line in lines
         )
     args = parser.parse_intermixed_args(argv)
-    train(
-        args.overrides,
-        args.config_dir,
-        multirun=args.multirun,
-        dry_run=args.dry_run,
-        show_config=bool(args.cfg),
-    )
+    if args.cfg:
+        import yaml
+
+        from losslab.sweeps.plan import plan
+
+        points, _ = plan(Composer(args.config_dir), args.overrides, multirun=args.multirun)
+        print(yaml.safe_dump_all([point.config for point in points], sort_keys=False), end="")
+    else:
+        from losslab.sweeps.command import train
+
+        train(args.overrides, args.config_dir, multirun=args.multirun, dry_run=args.dry_run)
 
 
 def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
@@ -142,8 +144,33 @@ def _inspect(parser: ArgumentParser, argv: Sequence[str]) -> None:
         raise UserError("A check failed.")
 
 
+def _list(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Show a folder's trials, with their state, score and size."""
+    parser.add_argument(
+        "folder", type=path, nargs="?", default="outputs", help="searched at any depth (outputs)"
+    )
+    args = parser.parse_args(argv)
+    from losslab.housekeeping import list_trials
+
+    list_trials(args.folder)
+
+
+def _prune(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Free the space that the weights of losing trials take."""
+    parser.add_argument(
+        "folder", type=path, nargs="?", default="outputs", help="searched at any depth (outputs)"
+    )
+    parser.add_argument(
+        "--yes", "-y", action="store_true", help="remove them; without it, they are only listed"
+    )
+    args = parser.parse_args(argv)
+    from losslab.housekeeping import prune
+
+    prune(args.folder, confirmed=args.yes)
+
+
 def _dashboard(parser: ArgumentParser, argv: Sequence[str]) -> None:
-    """Build the W&B workspace of a study that ran with logger=wandb."""
+    """Upload a study's trials to W&B where they have no run, and build its workspace."""
     parser.add_argument("folder", type=path, help="a sweep's output_dir")
     parser.add_argument("--project", help="the W&B project (the trials' own)")
     parser.add_argument("--entity", help="the W&B team or user (the trials' own)")
@@ -155,7 +182,7 @@ def _dashboard(parser: ArgumentParser, argv: Sequence[str]) -> None:
 
 COMMANDS = {
     command.__name__[1:]: command
-    for command in (_train, _report, _eval, _predict, _export, _inspect, _dashboard)
+    for command in (_train, _report, _eval, _predict, _export, _inspect, _dashboard, _list, _prune)
 }
 
 
@@ -175,7 +202,7 @@ def run(argv: Sequence[str]) -> int:
         command(parser, argv[1:])
     except interrupts.Interrupted as interrupted:
         advice = " The same command continues from the last whole epoch." if name == "train" else ""
-        print(f"Interrupted by {interrupted}.{advice}", file=sys.stderr)
+        print(f"Interrupted by {interrupted.name}.{advice}", file=sys.stderr)
         return interrupted.exit_status
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,17 +4,18 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from losslab.records.trial import Trial
 from losslab.scoreboard import METRICS
 
 # No markup: names of classes, files and runs are printed as they are.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
 
 class Bar:
@@ -67,26 +68,25 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, text_co
         table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False, width=None if console.is_terminal else 200).print(
-        table
-    )
+    width = None if console.is_terminal else 200
+    Console(markup=False, highlight=False, emoji=False, force_jupyter=False, width=width).print(table)
 
 
 def print_scores(columns: Mapping[str, Mapping[str, float | None]]) -> None:
     print_table(
-        ["metric", *columns], [[key, *(number(each[key]) for each in columns.values())] for key in METRICS]
+        ["metric", *columns],
+        [[key, *(number(each.get(key)) for each in columns.values())] for key in METRICS],
     )
 
 
-def print_result(result: dict[str, Any], folder: Path) -> None:
-    print_scores({"validation": result["val"], "test": result["test"]})
-    console.print(
-        f"Epoch {result['best_epoch']} of {result['epochs']} was chosen "
-        f"by validation {result['settings']['select']}."
-    )
-    if result["classifier"] == "fitted":
+def print_result(trial: Trial) -> None:
+    print_scores({"validation": trial.val or {}, "test": trial.test or {}})
+    console.print(f"Epoch {trial.best_epoch} of {trial.epochs} was chosen by validation {trial.select}.")
+    if trial.epochs < trial.settings["trainer.max_epochs"]:
+        console.print(f"Training stopped early, before epoch {trial.settings['trainer.max_epochs']}.")
+    if trial.classifier == "fitted":
         console.print("This loss trains no classifier, so one was fitted on the training embeddings.")
-    console.print(f"Trial folder: {short(folder)}")
+    console.print(f"Trial folder: {short(trial.folder)}")
 
 
 def short(path: Path) -> Path:

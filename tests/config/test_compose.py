@@ -8,9 +8,14 @@ from losslab import cli
 from losslab.config.compose import GROUPS, Composer
 from losslab.config.schema import RunSettings, check
 from losslab.errors import UserError
-from tests.running import attempt, composer
+from tests.running import OWN, composer, refusal, small
 
-NEEDS = {"model=timm": ["model.name=resnet10t"]}
+NEEDS = {
+    "callbacks=notebook": ["callbacks.notebook.path=seen"],
+    "model=timm": ["model.name=resnet10t"],
+    "optimizer=custom": ["optimizer._target_=torch.optim.RMSprop"],
+    "scheduler=custom": ["scheduler._target_=torch.optim.lr_scheduler.CosineAnnealingLR"],
+}
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -53,6 +58,17 @@ def test_paths_need_no_quoting_for_hydra(path):
     assert composer().compose(["data=folder", f"data.root={path}"])["data"]["root"] == path
 
 
+@pytest.mark.parametrize("name", ["Größe", "label (final)", "a=b", "it's", "007"])
+def test_names_of_columns_need_no_quoting_either(name):
+    assert composer().compose(["data=manifest", f"data.label_column={name}"])["data"]["label_column"] == name
+
+
+def test_a_folder_whose_name_looks_like_an_interpolation_stays_as_it_is(tmp_path):
+    (photos := tmp_path / "r${seed}").mkdir()
+    assert composer().compose(["data=folder", f"data.root={photos}"])["data"]["root"] == str(photos)
+    assert composer().compose(["output_dir=runs/s${seed}"])["output_dir"] == "runs/s0"
+
+
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
@@ -78,6 +94,14 @@ def test_paths_need_no_quoting_for_hydra(path):
         ("-m seed=range(10000000000)", ["limit"]),
         ("-m seed=range(3,3)", ["no values"]),
         ("-m optimizer.lr=interval(0,1)", ["range("]),
+        ("hydra.run.dir=elsewhere", ["no effect", "output_dir"]),
+        ("hydra.job.chdir=true", ["no effect"]),
+        ("+loss.note=Größe", ["quote it twice", "+loss.note='Größe'"]),
+        ("+trainer.strategy=fsdp", ["trainer.strategy=fsdp cannot work", "DDP"]),
+        ("+trainer.val_check_interval=0.5", ["one score per epoch"]),
+        ("trainer.limit_val_batches=0", ["trainer.limit_val_batches=0 cannot work"]),
+        ("trainer.precision=bf16-true", ["float32"]),
+        ("trainer.devices=[0,0]", ["[0,1]"]),
     ],
 )
 def test_a_mistake_on_the_command_line_is_named(overrides, words, capsys, tmp_path):
@@ -112,9 +136,29 @@ def test_a_mistake_on_the_command_line_is_named(overrides, words, capsys, tmp_pa
     ],
 )
 def test_a_bad_setting_is_named_without_a_traceback(overrides, words, tmp_path):
-    outcome = attempt(tmp_path, *overrides.split())
-    assert (outcome.state, outcome.traceback) == ("failed", "")
-    assert words in outcome.message
+    assert words in refusal(tmp_path, *overrides.split())
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "data.crop_padding=99",
+        "loss=triplet data.batch_size=4",
+        "loss.reduction=none",
+        "+optimizer.colour=red",
+        "scheduler=custom scheduler._target_=torch.optim.lr_scheduler.StepLR",
+        "+trainer.colour=red",
+        "callbacks=ema callbacks.ema.decay=2",
+        "logger=wandb logger.project=a/b",
+        "+data.transform._target_=torchvision.transforms.v2.Resize +data.transform.size=9",
+    ],
+)
+def test_a_dry_run_refuses_what_training_refuses(overrides, tmp_path, capsys):
+    message = refusal(tmp_path / "trained", *overrides.split())
+    arguments = small(f"output_dir={tmp_path / 'dry'}", *overrides.split())
+    assert cli.run(["train", "--dry-run", "--config-dir", str(OWN), *arguments]) == 1
+    assert capsys.readouterr().err == f"Error: {message}\n"
+    assert not (tmp_path / "dry").exists()
 
 
 def test_broken_yaml_names_its_file(tmp_path):

@@ -13,4 +13,5 @@ def test_each_key_is_a_general_setting_or_an_argument_of_the_source(name):
     settings = DataSettings(**{key: node.pop(key) for key in DataSettings.model_fields if key in node})
     arguments = inspect.signature(get_method(node.pop("_target_"))).parameters
     assert settings.name == name
-    assert node.keys() == arguments.keys()
+    named = {key for key, each in arguments.items() if each.kind != each.VAR_KEYWORD}
+    assert node.keys() == named or (len(named) < len(arguments) and node.keys() > named)

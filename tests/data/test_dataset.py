@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from losslab.data.dataset import make_dataset
 from losslab.data.settings import DataSettings
+from losslab.data.statistics import pixel_statistics
 from losslab.errors import UserError
 from tests.data.samples import dataset_of, source_of, splits_of
 
@@ -115,6 +116,7 @@ def test_statistics_come_from_training_images():
     source = source_of([30, 30], [30, 30], channels=3)
     source.pixels[:60] //= np.array([1, 2, 4], np.uint8)
     dataset = make_dataset(source, DataSettings(name="test"))
-    pixels = dataset.train.read(0, 60).reshape(-1, 3) / 255
-    assert dataset.mean == pytest.approx(pixels.mean(axis=0), abs=1e-5)
-    assert dataset.std == pytest.approx(pixels.std(axis=0), abs=1e-5)
+    pixels = dataset.train.read(slice(None)).reshape(-1, 3) / 255
+    mean, std = pixel_statistics(dataset.train)
+    assert mean == pytest.approx(pixels.mean(axis=0), abs=1e-5)
+    assert std == pytest.approx(pixels.std(axis=0), abs=1e-5)

@@ -22,7 +22,7 @@ def test_missing_splits_are_drawn_and_show_their_own_files(tmp_path):
             name.split("/")[0] for name in split.ids
         ]
         files = [dataset.preprocessing.load(tmp_path / name) for name in split.ids]
-        assert np.array_equal(split.read(0, len(split) + 5), files)
+        assert np.array_equal(split.read(slice(None)), files)
 
 
 @pytest.mark.parametrize(

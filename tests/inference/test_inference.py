@@ -1,10 +1,11 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from losslab import cli
 from losslab.errors import UserError
@@ -25,7 +26,7 @@ def photos(tmp_path_factory):
     for row, label in enumerate(test.labels):
         if label < len(CLASSES):
             (root / CLASSES[label]).mkdir(exist_ok=True)
-            image = Image.fromarray(test.read(row, row + 1)[0, :, :, 0]).resize((90 + row, 100))
+            image = Image.fromarray(test.read([row])[0, :, :, 0]).resize((90 + row, 100))
             image.save(root / CLASSES[label] / f"{row}.{'jpg' if row % 2 else 'png'}")
     return root
 
@@ -88,24 +89,26 @@ def test_unreadable_files_are_named_and_the_rest_predicted(photos, moved, tmp_pa
 @pytest.mark.parametrize("how", ["", "data=folder data.root={photos}"])
 def test_eval_repeats_the_trials_scores_and_never_scores_its_training_images(how, trial, photos, tmp_path):
     assert run("eval", trial.folder, *how.format(photos=photos).split(), "--out", tmp_path) == 0
-    assert json.loads((tmp_path / "scores.json").read_text())["test"] == trial.result["test"]
+    assert json.loads((tmp_path / "scores.json").read_text())["test"] == trial.test
     assert rows(tmp_path / "predictions.csv") == rows(trial.folder / "predictions.csv")
 
 
 def test_eval_follows_moved_data_but_refuses_changed_data(trial, photos, moved, tmp_path, capsys):
     shutil.copytree(photos, tmp_path / "copy")
     assert run("eval", moved, f"data.root={tmp_path / 'copy'}") == 0
-    assert f"{trial.result['test']['nll']:.4f}" in capsys.readouterr().out
+    assert f"{trial.test['nll']:.4f}" in capsys.readouterr().out
     assert run("eval", moved, f"data.root={tmp_path / 'copy'}", "data.split_seed=1") == 1
     assert "could hold training images" in capsys.readouterr().err
 
 
 def test_eval_scores_other_images_by_the_models_own_class_map(photos, moved, tmp_path, capsys):
-    shutil.copytree(photos / "猫", tmp_path / "other" / "猫")
+    (tmp_path / "other" / "猫").mkdir(parents=True)
+    for file in (photos / "猫").iterdir():
+        ImageOps.mirror(Image.open(file)).save(tmp_path / "other" / "猫" / file.name)
     assert (
         run("eval", moved, "data=folder", f"data.root={tmp_path / 'other'}", "--out", tmp_path / "out") == 0
     )
-    predictions = Predictor.load(moved).predict(sorted((photos / "猫").iterdir()))
+    predictions = Predictor.load(moved).predict(sorted((tmp_path / "other" / "猫").iterdir()))
     accuracy = json.loads((tmp_path / "out" / "scores.json").read_text())["test"]["accuracy"]
     assert accuracy == pytest.approx(np.mean([each.label == "猫" for each in predictions]))
     assert run("eval", moved, "data=fashion_sample") == 1
@@ -148,3 +151,46 @@ def test_mistakes_are_named_and_cost_nothing(arguments, words, trial, photos, ca
     assert run(*arguments.format(trial=trial.folder, photos=photos).split()) == 1
     assert words in capsys.readouterr().err
     assert {file: file.read_bytes() for file in trial.folder.iterdir()} == before
+
+
+def test_eval_knows_the_training_images_wherever_they_lie(
+    trial, photos, moved, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(photos, "copy")
+    for file in Path("copy").glob("*/*"):
+        file.rename(file.with_name(f"renamed {file.name[::-1]}{file.suffix}"))
+    assert run("eval", moved, "data=folder", "data.root=copy", "--out", "whole") == 0
+    scores = json.loads(Path("whole/scores.json").read_text())
+    assert scores["samples"] == trial.samples["test"]
+    assert scores["test"]["nll"] == pytest.approx(trial.test["nll"], abs=1e-5)
+
+    tested = [row["id"] for row in rows(trial.folder / "predictions.csv") if row["label"] == "007"]
+    shutil.copytree(photos / "007", "part/007")
+    assert run("eval", moved, "data=folder", "data.root=part", "--out", "some") == 0
+    assert sorted(row["id"].removeprefix("part/") for row in rows(Path("some/predictions.csv"))) == sorted(
+        tested
+    )
+    assert "trained or validated" in capsys.readouterr().out
+    for name in tested:
+        Path("part", name).unlink()
+    assert run("eval", moved, "data=folder", "data.root=part") == 1
+    assert "none can test it" in capsys.readouterr().err
+
+
+def test_eval_finds_a_relative_root_from_any_directory(photos, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(photos.parent)
+    data = ("data=folder", f"data.root={photos.name}", "data.image_size=16", "data.fraction=1")
+    trial = train(tmp_path, "model=resnet32", "trainer.max_epochs=1", *data)
+    monkeypatch.chdir(tmp_path)
+    assert run("eval", trial.folder) == 0
+    assert f"{trial.test['nll']:.4f}" in capsys.readouterr().out
+
+
+def test_no_command_writes_over_another_trials_record(trial, photos, tmp_path, capsys):
+    other = train(tmp_path).folder
+    before = {file: file.read_bytes() for file in other.iterdir()}
+    assert run("eval", trial.folder, "--out", other) == 1
+    assert run("predict", trial.folder, photos, "--out", other / "history.csv") == 1
+    assert capsys.readouterr().err.count("a trial's own files") == 2
+    assert {file: file.read_bytes() for file in other.iterdir()} == before

@@ -5,7 +5,7 @@ from torch.nn import functional as F
 from losslab import losses
 from losslab.config.compose import compose_config
 from losslab.errors import UserError
-from losslab.trials.build import build_objective
+from losslab.trials.objective import build_objective
 
 COUNTS = [90, 20, 5]
 EMBEDDING, LOGITS = torch.randn(2, 12, 3, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from losslab.cli import run
 from losslab.config.compose import choices, compose_config
 from losslab.losses import TripletLoss
-from losslab.trials.build import build_objective
+from losslab.trials.objective import build_objective
 
 PAGE = (Path(__file__).parents[2] / "docs" / "losses.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)

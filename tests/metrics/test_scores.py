@@ -9,14 +9,23 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
+from losslab.metrics import scores as scoring
 from losslab.metrics.calibration import fit_temperature
 from losslab.metrics.clustering import compare_clusters
 from losslab.metrics.kmeans import kmeans
-from losslab.metrics.retrieval import recall_scores
-from losslab.metrics.scores import details, score
+from losslab.metrics.retrieval import neighbour_ranks
 from losslab.scoreboard import METRICS
 
 seeds = st.integers(0, 2**31)
+
+
+def answers(points, logits, labels, temperature):
+    rows = iter([logits[:1], *logits.split(max(1, scoring.BLOCK_CELLS // logits.shape[1]))])
+    return scoring.answer(points, lambda block: next(rows), labels, temperature)
+
+
+def score(*arguments):
+    return scoring.score(answers(*arguments))
 
 
 def blobs(seed, count=600, classes=6, spread=1.0, width=16):
@@ -33,7 +42,7 @@ def test_class_scores_equal_scikit_learns_with_imbalance_and_absent_classes(seed
     logits = 2 * points + 3 * F.one_hot(labels, 9)
     logits[:, 8] = -30  # neither present nor predicted
     predicted = logits.argmax(1)
-    ours, more = score(points, logits, labels, 2.0), details(logits, labels, 2.0)
+    ours, more = score(points, logits, labels, 2.0), scoring.details(answers(points, logits, labels, 2.0), 9)
 
     assert list(ours) == list(METRICS)
     assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted), abs=1e-6)
@@ -49,10 +58,10 @@ def test_class_scores_equal_scikit_learns_with_imbalance_and_absent_classes(seed
 
     theirs = metrics.precision_recall_fscore_support(labels, predicted, labels=range(9), zero_division=np.nan)
     for key, column in zip(("precision", "recall", "f1", "support"), theirs, strict=True):
-        np.testing.assert_allclose(np.array(more["per_class"][key], dtype=float), column, atol=1e-6)
+        np.testing.assert_allclose(np.array(getattr(more.per_class, key), dtype=float), column, atol=1e-6)
     matrix = metrics.confusion_matrix(labels, predicted, labels=range(9))
-    assert more["confusion"] == [[i, j, matrix[i, j]] for i, j in zip(*matrix.nonzero(), strict=True)]
-    assert sum(more["reliability"]["raw"]["count"]) == 80
+    assert more.confusion == [[i, j, matrix[i, j]] for i, j in zip(*matrix.nonzero(), strict=True)]
+    assert sum(more.reliability["raw"].count) == 80
 
 
 @given(seeds)
@@ -70,9 +79,21 @@ def test_recall_equals_a_full_sort(seed, count, classes, block):
     points, labels = blobs(seed, count, classes, spread=2)
     unit = F.normalize(points.double())
     neighbours = torch.cdist(unit, unit).fill_diagonal_(torch.inf).argsort(1)[:, :-1]
+    classmates = labels[neighbours] == labels[:, None]
+    expected = classmates.long().argmax(1).where(classmates.any(1), -1)
+    assert torch.equal(neighbour_ranks(unit, labels, block), expected)
+    scores = score(points, points, labels % 16, 1.0)
     for k in (1, 2, 4, 8):
-        hits = (labels[neighbours[:, :k]] == labels[:, None]).any(1).double().mean()
-        assert recall_scores(unit, labels, block)[f"recall@{k}"] == pytest.approx(hits)
+        hits = (labels[neighbours[:, :k]] % 16 == labels[:, None] % 16).any(1).double().mean()
+        assert scores[f"recall@{k}"] == pytest.approx(hits)
+
+
+def test_small_blocks_change_no_score(monkeypatch):
+    points, labels = blobs(0)
+    whole = score(points, points[:, :6], labels, 2.0)
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", 100)
+    monkeypatch.setattr("losslab.metrics.classification.BLOCK", 4)
+    assert score(points, points[:, :6], labels, 2.0) == whole
 
 
 def test_separated_classes_score_one_and_random_embeddings_chance():

@@ -133,7 +133,7 @@ def test_published_weights_give_timms_own_features():
             "list_models",
         ),
         ({"_target_": "losslab.models.backbones.resnet18"}, 1, "does not fit"),
-        ({}, 2, "newer losslab"),
+        ({}, 99, "newer losslab"),
     ],
 )
 def test_a_model_file_cannot_name_what_is_imported(backbone, version, words, tmp_path):

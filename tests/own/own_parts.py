@@ -1,17 +1,19 @@
 """A user's own backbone and loss: one is quick, and the other misbehaves on request."""
 
+import json
 import os
 import signal
 import time
 from pathlib import Path
 
 import torch
+from pytorch_lightning import Callback
 from torch import nn
 
 
-def tiny(*, stem, pretrained, batchnorm, dropout):
+def tiny(*, stem, pretrained, batchnorm, dropout, bias):
     norm = nn.BatchNorm2d(8) if batchnorm else nn.Identity()
-    layers = [nn.Conv2d(3, 8, 5, stride=4), norm, nn.ReLU(), nn.Flatten(), nn.Dropout(dropout)]
+    layers = [nn.Conv2d(3, 8, 5, stride=4, bias=bias), norm, nn.ReLU(), nn.Flatten(), nn.Dropout(dropout)]
     return nn.Sequential(*layers, nn.Linear(8 * 6 * 6, 32), nn.ReLU())
 
 
@@ -30,7 +32,7 @@ class Unruly(nn.Module):
         if trick == "raise":
             raise ZeroDivisionError("on purpose")
         if trick == "interrupt":
-            from losslab.trials.interrupts import Interrupted
+            from losslab.interrupts import Interrupted
 
             raise Interrupted(signal.SIGINT)
         if trick == "die":
@@ -42,3 +44,15 @@ class Unruly(nn.Module):
             Path(os.environ["WAITING"]).touch()
             time.sleep(120)
         return nn.functional.cross_entropy(logits * (torch.nan if trick == "diverge" else self.scale), target)
+
+
+class Notebook(Callback):
+    """Writes down what a callback gets to see."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def on_train_epoch_end(self, trainer, module):
+        seen = {key: value.item() for key, value in trainer.callback_metrics.items()}
+        with self.path.open("a") as file:
+            print(json.dumps(seen | {"step": trainer.global_step}), file=file)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from losslab.report.stored import Trial
+from losslab.records.trial import Trial
 from losslab.scoreboard import LOWER_IS_BETTER, METRICS
 
 CLASSES = ("cat", "dog", "fox", "owl")

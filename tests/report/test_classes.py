@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_support
 
+from losslab.records.images import Bins, Details, PerClass
 from losslab.report.classes import ClassResults, bands, confusions, head_middle_tail
 from losslab.report.figures.confusion import matrices
 from losslab.report.figures.reliability import pooled
-from losslab.report.stored import Bins, Details, PerClass
 
 TRUE = np.repeat(np.arange(6), [9, 8, 7, 6, 5, 4])
 GUESSES = np.random.default_rng(0).integers(0, 6, (3, TRUE.size))

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from losslab.errors import UserError
+from losslab.phrases import printable
 from losslab.report.command import write_report
-from losslab.report.wording import printable
 from tests.report.synthetic import beta, result, write_trial
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -178,7 +178,7 @@ class TestWithoutFigures:
             (b'{"format": 1, "sta', "Unterminated"),
             (b"\x80\x81\x82\x83", "decode"),
             (b"[]", "format is None"),
-            (json.dumps({**result("x"), "format": 2}).encode(), "upgrade losslab"),
+            (json.dumps({**result("x"), "format": 99}).encode(), "upgrade losslab"),
             (json.dumps({**result("x"), "test": None}).encode(), "no scores"),
             (json.dumps({**result("x"), "settings": {}}).encode(), "name no loss"),
             (json.dumps(result("x", test=float("nan"))).encode(), "finite"),

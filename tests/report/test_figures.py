@@ -3,13 +3,14 @@ from itertools import product
 import numpy as np
 import pytest
 
+from losslab.records.groups import group_trials
+from losslab.records.study import read_study
+from losslab.records.trial import Epoch
+from losslab.records.verdict import judge
 from losslab.report.figures.curves import by_epoch, by_setting, slice_along
 from losslab.report.figures.differences import differences
 from losslab.report.figures.heatmap import heatmaps
 from losslab.report.figures.style import drawing
-from losslab.report.groups import group_trials
-from losslab.report.stored import read_study
-from losslab.report.verdict import judge
 from tests.report.synthetic import seeds, trial, write_trial
 
 
@@ -61,13 +62,14 @@ def test_in_a_full_grid_the_curves_pass_through_the_winner():
     grid = [
         trial("x", 0, 0.9 if at == (3, 5) else 0.5, settings=cell(*at)) for at in product((2, 3), (3, 5, 10))
     ]
-    settings = slice_along(verdict_of(grid).searches[0], "loss.beta")
+    settings = slice_along(verdict_of(grid).rankings[0], "loss.beta")
     assert [(one.values["loss.beta"], one.values["loss.gamma"]) for one in settings] == [(2, 5), (3, 5)]
 
 
 def test_curves_skip_undefined_epochs():
-    histories = [{"nmi": {1: 0.2, 3: 0.4}}, {"nmi": {1: 0.4, 3: float("nan")}}, {}]
-    np.testing.assert_allclose(by_epoch(histories, "nmi"), [[1, 3], [0.3, 0.4], [0.2, 0.4], [0.4, 0.4]])
+    curves = [[0.2, None, 0.4], [0.4, None, None], []]
+    histories = [[Epoch(epoch, 0, {"nmi": value}) for epoch, value in enumerate(each, 1)] for each in curves]
+    np.testing.assert_allclose(by_epoch(histories, "val_nmi"), [[1, 3], [0.3, 0.4], [0.2, 0.4], [0.4, 0.4]])
 
 
 def test_the_verdict_figure_draws_the_verdicts_own_numbers():

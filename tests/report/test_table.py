@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from losslab.phrases import printable
 from losslab.report.table import Spread, Table, to_latex, to_markdown
-from losslab.report.wording import printable
 
 AWKWARD = [
     "<script>alert(1)</script>",

@@ -7,7 +7,7 @@ from tests.running import composer
 
 
 def labels(text, multirun=True):
-    return [point.label for point in plan(composer(), text.split(), multirun=multirun)[0]]
+    return [" ".join(point.swept) for point in plan(composer(), text.split(), multirun=multirun)[0]]
 
 
 def test_each_loss_is_swept_over_its_own_parameters():

@@ -1,31 +1,42 @@
+import signal
+import subprocess
+import sys
+
 import pytest
 
 from losslab.config.schema import RunSettings, check
-from losslab.sweeps import machine
+from losslab.sweeps import machine, processes
 from losslab.sweeps.pool import Pool, Slot, _Running
-from losslab.trials.trial import Job
+from losslab.trials.job import Job
 from tests.running import config
+
+
+def runs(*each):
+    return [check(RunSettings, config("unused", *overrides.split())) for overrides in each]
 
 
 @pytest.mark.parametrize(
     ("overrides", "gpus"),
     [
-        ("", [0, 1, 2, 3]),
-        ("sweep.workers=8", [0, 1, 2, 3] * 2),
-        ("sweep.workers=1 trainer.devices=2", [0, 1]),
+        ([""], [0, 1, 2, 3]),
+        (["sweep.workers=8"], [0, 1, 2, 3] * 2),
+        (["sweep.workers=1 trainer.devices=2"], [0, 1]),
+        (["sweep.workers=1 trainer.devices=1", "sweep.workers=1 trainer.devices=2"], [0, 1]),
+        (["trainer.devices=[3,1]"], [3, 1]),
+        (["trainer.devices=auto"], [0, 1, 2, 3]),
     ],
 )
 def test_a_sweep_spreads_over_the_gpus(overrides, gpus, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
-    run = check(RunSettings, config("unused", "trainer.accelerator=auto", *overrides.split()))
-    assert [slot.gpu for slot in machine.divide(run, 45)] == gpus
+    planned = runs(*(f"trainer.accelerator=auto {each}" for each in overrides))
+    assert [slot.gpu for slot in machine.divide(planned, 45)] == gpus
 
 
 @pytest.mark.parametrize(("trials", "threads"), [(45, [1, 1]), (1, [2])])
 def test_a_sweep_shares_out_the_cores(trials, threads, monkeypatch):
     monkeypatch.setattr(machine, "DEFAULT_THREADS", 2)
     monkeypatch.setattr(machine, "BYTES_PER_CPU_WORKER", 1)
-    assert [slot.threads for slot in machine.divide(check(RunSettings, config("unused")), trials)] == threads
+    assert [slot.threads for slot in machine.divide(runs(""), trials)] == threads
 
 
 def test_the_ranks_of_a_trial_never_share_a_gpu():
@@ -33,5 +44,26 @@ def test_the_ranks_of_a_trial_never_share_a_gpu():
     with Pool([Slot(0), Slot(0), Slot(1)]) as pool:
         first = pool._free_slots(job)
         assert [slot.gpu for slot in first] == [0, 1]
-        pool._running.append(_Running(0, first, []))
+        pool._running.append(_Running(0, job, first, []))
         assert pool._free_slots(job) == []
+
+
+def test_stuck_ranks_share_one_deadline(monkeypatch):
+    deaf = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(flush=True); signal.pause()"
+    start, allowed = subprocess.Popen, []
+
+    class Stuck(start):
+        def __init__(self, command, **options):
+            super().__init__([sys.executable, "-c", deaf], stdout=subprocess.PIPE)
+            self.stdout.readline()
+
+        def wait(self, timeout=None):
+            allowed.append(timeout or 0)
+            return super().wait(timeout)
+
+    monkeypatch.setattr(subprocess, "Popen", Stuck)
+    monkeypatch.setattr(processes, "STUCK_SECONDS", 0.3)
+    workers = [processes.Worker() for _ in range(4)]
+    processes.stop(workers, failed=True)
+    assert sum(allowed) <= 0.3
+    assert [worker.process.returncode for worker in workers] == [-signal.SIGKILL] * 4

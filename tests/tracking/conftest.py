@@ -1,8 +1,10 @@
 import os
+from contextlib import suppress
 
 import pytest
+import wandb
 
-from losslab.tracking import courier
+from losslab.tracking.logger import _Client
 from tests.tracking.mock_service import MockService
 
 
@@ -23,9 +25,16 @@ def service(monkeypatch, tmp_path):
     }.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)  # `wandb sync` leaves its logs in the working directory
-    courier.dismiss()
+    monkeypatch.setattr(_Client, "down_until", 0.0)
+    monkeypatch.setattr(_Client, "told_how_to_sync", False)
+    for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):  # so that what losslab sets is undone
+        monkeypatch.setenv(name, "")
+        monkeypatch.delenv(name)
+    wandb.teardown()
     yield mock
-    courier.dismiss()
+    mock.refusals.clear()
+    with suppress(Exception, SystemExit):  # its process may have been killed
+        wandb.teardown()
     mock.shutdown()
     mock.server_close()
 

@@ -35,6 +35,7 @@ class MockService(ThreadingHTTPServer):
         self.paths: list[str] = []
         self.runs: dict[str, StoredRun] = {}
         self.uploads: dict[str, bytes] = {}
+        self.deleted: dict[str, int] = {}  # the status with which each such id is refused
         self.views: dict[str, dict] = {}
         self.run_ended = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -95,10 +96,21 @@ class MockService(ThreadingHTTPServer):
         return {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED", "artifactSequence": {}}}}
 
     def on_Runs(self, given):
-        runs = [run.fields for run in self.runs.values() if run.fields["project"] == given["project"]]
-        count = sum(run["groupName"] in json.loads(given["filters"])["group"]["$in"] for run in runs)
-        page = {"edges": [], "pageInfo": {"hasNextPage": False}}
-        return {"project": {"runCount": count, "runs": page} if runs else None}
+        runs = {name: run for name, run in self.runs.items() if run.fields["project"] == given["project"]}
+        edges = [
+            {
+                "node": {"id": name, "name": name, "state": "finished", "config": "{}", "sweepName": None}
+                | {
+                    "summaryMetrics": json.dumps(run.summary),
+                    "systemMetrics": "{}",
+                    "user": {"username": ENTITY},
+                }
+            }
+            for name, run in runs.items()
+            if run.fields["groupName"] in json.loads(given["filters"])["group"]["$in"]
+        ]
+        page = {"edges": edges, "pageInfo": {"hasNextPage": False, "endCursor": None}}
+        return {"project": {"runCount": len(edges), "runs": page} if runs else None}
 
     def on_View(self, given):
         view = self.views.get(given["viewName"])
@@ -137,7 +149,12 @@ class _Handler(BaseHTTPRequestHandler):
             reply = {"errors": [{"message": "refused"}]}
         elif path == "/graphql":
             sent = json.loads(body)
-            reply = service.graphql(sent["query"], sent.get("variables") or {})
+            given = sent.get("variables") or {}
+            if "UpsertBucket" in sent["query"] and given.get("name") in service.deleted:
+                message = f"run {given['name']} was previously created and deleted; try a new run id"
+                status, reply = service.deleted[given["name"]], {"errors": [{"message": message}]}
+            else:
+                reply = service.graphql(sent["query"], given)
         elif path.endswith("/file_stream"):
             reply = service.stream(path.split("/")[-2], json.loads(body))
         elif path.startswith("/put/"):

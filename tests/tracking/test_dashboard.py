@@ -1,28 +1,19 @@
 import json
 
 import pytest
-import wandb
 import wandb_workspaces.workspaces as ws
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from losslab.errors import UserError
-from losslab.report.stored import Trial
+from losslab.records.trial import Trial, read_trial
 from losslab.tracking import dashboard
 from losslab.tracking.dashboard import build_dashboard
-from losslab.tracking.wandb_tracker import WandbTracker
 from losslab.tracking.workspace import lay_out
-from tests.tracking.mock_service import StoredRun
-from tests.tracking.trial import DETAILS, result, start, store
+from tests.running import train
 
-LOGGER = {"_target_": "losslab.tracking.wandb_tracker.WandbTracker", "project": "losslab", "group": None}
-
-
-@pytest.fixture(autouse=True)
-def fresh_client(service):
-    wandb.teardown()
-    yield
-    wandb.teardown()
+pytestmark = pytest.mark.usefixtures("service")
+BRIEF = "trainer.max_epochs=2"
 
 
 def only_filter(spec):
@@ -30,15 +21,31 @@ def only_filter(spec):
     return condition["key"], condition["op"], condition["value"]
 
 
-def test_the_workspace_shows_what_the_tracker_logged(tmp_path, service, capfd):
+def test_trials_without_a_run_are_uploaded_once(study, service):
+    logged, unlogged = train(study, "logger=wandb", "loss=ce"), train(study, "loss=focal")
+    stale = train(study, "logger=wandb", "loss=dice", until=1)
+    stale = train(study, "loss=dice")
+    deleted = train(study, "logger=wandb", "loss=poly1")
+    service.deleted[deleted.run_id] = 410
+    del service.runs[deleted.run_id]
+    build_dashboard(study)
+    for trial in (read_trial(each.folder) for each in (logged, unlogged, stale, deleted)):
+        run = service.runs[trial.run_id]
+        assert run.curve("val/f1") == pytest.approx([epoch.val["f1"] for epoch in trial.history])
+        assert (run.summary["test/f1"], run.fields["groupName"]) == (trial.test["f1"], "study")
+    service.paths.clear()
+    build_dashboard(study)
+    assert len(service.runs) == 5  # with the summary
+    assert service.paths.count("RunResumeStatus") == 1
+
+
+def test_the_workspace_shows_what_was_logged(tmp_path, service, capfd):
     name = 'β=4 <it\'s> \\ "🙂"'
     study = tmp_path / name
-    store(study, "ce", 0, 0.5, LOGGER)
-    store(study, "modulated_ce", 0, 0.5, LOGGER, beta=4, gamma=5)
+    trial = train(study, BRIEF, "logger=wandb")
     for margin in (0.1, 0.2):
-        store(study, "triplet", 0, 0.5, LOGGER, margin=margin, weight=[1, 2])
-    start(tracker := WandbTracker(), study)
-    tracker.finish(result(), DETAILS)
+        train(study, BRIEF, "logger=wandb", "loss=triplet", f"loss.margin={margin}")
+    curve = [epoch.val["f1"] for epoch in trial.history]
     capfd.readouterr()
 
     url = build_dashboard(study.rename(tmp_path / "renamed"))
@@ -46,14 +53,14 @@ def test_the_workspace_shows_what_the_tracker_logged(tmp_path, service, capfd):
     assert url == f"{service.url}/ada/losslab?nw={view['name'][3:-2]}"
     assert capfd.readouterr() == ("", "")
     spec = json.loads(view["spec"])
-    run = service.runs["r1"]
+    run = service.runs[trial.run_id]
     assert only_filter(spec) == ({"section": "run", "name": "group"}, "IN", [run.fields["groupName"]])
     assert run.fields["groupName"] == name
 
     outcome, curves, search, classes = (s["panels"] for s in spec["section"]["panelBankConfig"]["sections"])
     assert "study/scoreboard" in json.dumps(outcome)
     assert {(p["config"]["xAxis"], p["config"]["groupBy"]) for p in curves} == {("epoch", "loss.value.name")}
-    assert run.curve(*curves[0]["config"]["metrics"]) == [0.5, 0.75, 0.625]
+    assert run.curve(*curves[0]["config"]["metrics"]) == pytest.approx(curve)
     axes = [column["accessor"] for column in search[0]["config"]["columns"]]
     assert axes == [
         "config:loss.value.name",
@@ -75,11 +82,12 @@ def test_the_workspace_shows_what_the_tracker_logged(tmp_path, service, capfd):
 
 
 def test_project_and_entity_can_be_chosen(study, service):
-    store(study, "ce", 0, 0.5, LOGGER | {"project": "one", "group": "g"})
-    store(study, "ce", 1, 0.5, LOGGER | {"project": "two", "group": "g"})
+    for seed, project in enumerate(["one", "two"]):
+        train(
+            study, BRIEF, f"seed={seed}", "logger=wandb", "logger.mode=disabled", f"logger.project={project}"
+        )
     with pytest.raises(UserError, match="went to one and two"):
         build_dashboard(study)
-    service.runs["r"] = StoredRun({"project": "two", "groupName": "g"})
     assert build_dashboard(study, project="two", entity="team").startswith(f"{service.url}/team/two?nw=")
 
 
@@ -87,16 +95,13 @@ def test_project_and_entity_can_be_chosen(study, service):
     ("fault", "message"),
     [
         ("no key", "wandb login"),
-        ("bad key", "did not take the dashboard: Failed to verify"),
+        ("bad key", "did not take the dashboard"),
         ("no service", "did not take the dashboard"),
         ("no extra", "scripts/setup dashboard"),
-        ("not logged", "logger=wandb"),
-        ("not synced", "upload them first: wandb sync"),
     ],
 )
 def test_faults_are_explained(study, service, monkeypatch, fault, message):
-    changes = {"not logged": {"_target_": "losslab.tracking.tracker.Tracker"}, "no service": {"timeout": 1}}
-    store(study, "ce", 0, 0.5, LOGGER | changes.get(fault, {}))
+    train(study, BRIEF, "logger=wandb", "logger.mode=disabled", "logger.timeout=1")
     if fault == "no key":
         monkeypatch.delenv("WANDB_API_KEY")
     elif fault == "no extra":

@@ -1,35 +1,37 @@
 """These must pass on a real card before trainer.capture becomes the default."""
 
+import gc
+
 import pytest
 import torch
+from pytorch_lightning.plugins.precision import MixedPrecision
 from safetensors.torch import load_file
 
+from losslab import cli
 from losslab.config.compose import choices, compose_config, flatten
-from tests.running import command, results, rows, train
+from tests.running import command, refusal, results, rows, train
 
 pytestmark = pytest.mark.cuda
-
-GPU = ("trainer.accelerator=gpu", "model.backbone.dropout=0")
+# A bias before BatchNorm gets rounding noise for a gradient, which Adam would blow up.
+GPU = ("trainer.accelerator=gpu", "model.backbone.dropout=0", "model.backbone.bias=false")
+GPU += ("trainer.deterministic=warn",)
 OURS = [
     name for name in choices("loss") if "pytorch_metric" not in str(flatten(compose_config([f"loss={name}"])))
 ]
 
 
-@pytest.fixture(autouse=True)
-def repeatable_kernels(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-
-
 def assert_agree(one, other):
     weights = (load_file(run.folder / "model.safetensors") for run in (one, other))
-    torch.testing.assert_close(*weights, atol=2e-3, rtol=1e-2)
+    torch.testing.assert_close(*weights, atol=2e-4, rtol=1e-3)
     losses = [[float(row["train_loss"]) for row in rows(run.folder / "history.csv")] for run in (one, other)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd"])
-@pytest.mark.parametrize("extra", ["", "trainer.gradient_clip_val=0.5 trainer.accumulate_grad_batches=2"])
+@pytest.mark.parametrize(
+    "extra",
+    ["", "trainer.gradient_clip_val=0.5 trainer.accumulate_grad_batches=2", "data.mixup=1 callbacks=ema"],
+)
 def test_captured_and_eager_training_agree_while_the_rate_changes(optimizer, extra, tmp_path, capsys):
     overrides = (*GPU, f"optimizer={optimizer}", "scheduler=one_cycle", *extra.split())
     assert_agree(
@@ -38,10 +40,72 @@ def test_captured_and_eager_training_agree_while_the_rate_changes(optimizer, ext
     assert "not captured" not in capsys.readouterr().err
 
 
-def test_a_captured_run_resumes(tmp_path):
-    overrides = (*GPU, "trainer.capture=true", "loss=class_balanced_deferred")
+@pytest.mark.parametrize("more", ["trainer.capture=true", "trainer.capture=false", "trainer.precision=fp16"])
+def test_a_run_resumes(more, tmp_path):
+    overrides = (*GPU, more, "loss=class_balanced_deferred", "data.imbalance=4")
     train(tmp_path / "a", *overrides, until=2)
     assert_agree(train(tmp_path / "a", *overrides), train(tmp_path / "b", *overrides))
+
+
+@pytest.mark.parametrize(
+    "more", ["loss=ce", "loss=triplet", "trainer.gradient_clip_val=1", "trainer.capture=true"]
+)
+def test_a_t4_trains_in_fp16_with_loss_scaling(more, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 5))
+    overrides = (*GPU, "trainer.precision=auto", "optimizer.lr=0.01", more)
+    checkpoint = torch.load(train(tmp_path, *overrides, until=2).folder / "last.ckpt", weights_only=True)
+    assert checkpoint[MixedPrecision.__qualname__]["scale"] > 1
+    trial = train(tmp_path, *overrides)
+    assert trial.identity["precision"] == "fp16"
+    assert trial.test["accuracy"] > 0.4
+    assert "Use auto or fp16" in refusal(tmp_path, *GPU, "trainer.precision=bf16")
+
+
+@pytest.mark.parametrize(("precision", "allowed"), [("fp32", False), ("fp16", True)])
+def test_fp32_is_not_tf32(precision, allowed, tmp_path):
+    seen = set()
+
+    def watch(layer, inputs):
+        if layer.training and isinstance(layer, torch.nn.Conv2d):
+            seen.add(torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(watch):
+        train(tmp_path, *GPU, f"trainer.precision={precision}", "trainer.max_epochs=1")
+    assert seen == {allowed}
+
+
+@pytest.mark.parametrize("capture", ["true", "false"])
+def test_a_workers_finished_trial_leaves_only_the_images_on_the_card(capture, tmp_path):
+    def on_card():
+        return {
+            id(each): each
+            for each in gc.get_objects()
+            if issubclass(type(each), torch.Tensor) and each.is_cuda
+        }
+
+    gc.collect()
+    before = on_card()
+    gc.disable()  # as a new worker has it
+    try:
+        train(tmp_path, *GPU, f"trainer.capture={capture}", "callbacks=ema")
+        gc.collect()
+    finally:
+        gc.enable()
+        gc.unfreeze()
+    assert {each.dtype for key, each in on_card().items() if key not in before} <= {torch.uint8}
+
+
+def test_a_stored_model_scores_the_same_on_the_card_and_off_it(tmp_path):
+    trial = train(
+        tmp_path, "trainer.accelerator=gpu", "model=resnet32", "trainer.max_epochs=1", "loss=triplet"
+    )
+    for device in ("cuda", "cpu"):
+        assert cli.run(["eval", str(trial.folder), "--device", device, "--out", str(tmp_path / device)]) == 0
+        then, now = (
+            [float(row["confidence"]) for row in rows(each / "predictions.csv")]
+            for each in (trial.folder, tmp_path / device)
+        )
+        assert now == pytest.approx(then, abs=2e-3)
 
 
 @pytest.mark.parametrize("loss", OURS)
@@ -56,7 +120,7 @@ def test_a_loss_that_waits_for_the_device_runs_eagerly(tmp_path, capsys):
         train(tmp_path / flag, *GPU, "loss=supcon", f"trainer.capture={flag}") for flag in ("true", "false")
     ]
     assert capsys.readouterr().err.count("not captured") == 1
-    assert runs[0].history[0]["train_loss"] == pytest.approx(runs[1].history[0]["train_loss"], rel=1e-2)
+    assert runs[0].history[0].train_loss == pytest.approx(runs[1].history[0].train_loss, rel=1e-2)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -3,59 +3,104 @@ import copy
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from safetensors.torch import load_file, save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, TensorDataset
 
+import losslab
 from losslab.config.compose import choices
 from losslab.inference import Predictor
 from losslab.scoreboard import METRICS
 from losslab.training.capture import undone
-from losslab.training.engine import fit
-from losslab.training.evaluation import embed_split
-from losslab.trials.assemble import assemble
-from losslab.trials.build import build_data
-from tests.running import assert_same_trial, config, rows, train
+from tests.running import OWN, assert_same_trial, rows, small, train
 
-CPU = torch.device("cpu")
 PLAIN = ("model.backbone.batchnorm=false", "model.backbone.dropout=0")
+QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
-def module_of(*overrides, precision="fp32"):
-    return assemble(config("unused", *overrides), CPU, precision)
+def parts(*overrides):
+    return losslab.parts(small(*overrides), config_dir=OWN)
+
+
+def module_of(*overrides):
+    return parts(*overrides)[0]
 
 
 @pytest.mark.parametrize("loss", choices("loss"))
 def test_every_loss_learns_and_gets_every_metric(loss, tmp_path):
     rate = 0.002 if loss == "l_softmax" else 0.01  # faster, it shrinks this small net's embeddings to zero
-    result = train(tmp_path, f"loss={loss}", f"optimizer.lr={rate}", "trainer.precision=bf16").result
-    assert all(result[split][key] is not None for split in ("val", "test") for key in METRICS)
-    assert result["test"]["accuracy"] > 0.25
+    trial = train(tmp_path, f"loss={loss}", f"optimizer.lr={rate}", "trainer.precision=bf16")
+    assert all(trial.score(split, key) is not None for split in ("val", "test") for key in METRICS)
+    assert trial.test["accuracy"] > 0.25
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd"])
-def test_the_step_equals_a_plain_loop_with_clipping_and_accumulation(optimizer):
+@pytest.mark.parametrize("mixup", [0, 1])
+def test_the_step_equals_a_plain_loop_with_clipping_and_accumulation(optimizer, mixup, tmp_path):
     settings = ("trainer.gradient_clip_val=0.5", "trainer.accumulate_grad_batches=2", "trainer.max_epochs=1")
-    module = module_of("loss=ce", f"optimizer={optimizer}", *PLAIN, *settings)
-    model, data = copy.deepcopy(module.model), module.data
-    plain = module.recipe.optimizer(model.parameters())
+    overrides = ("loss=ce", f"optimizer={optimizer}", f"data.mixup={mixup}", *PLAIN, *settings)
+    module, data = parts(*overrides)
+    model, batches = copy.deepcopy(module.model), list(data.train_dataloader())
+    plain = module.optimization.optimizer(model.parameters())
     peak = plain.defaults["lr"]
-    for step, batch in enumerate(data.train_dataloader()):
-        images, labels = zip(*(data.prepare(micro) for micro in zip(*batch, strict=True)), strict=True)
-        plain.param_groups[0]["lr"] = peak * module.recipe.schedule(step, data.steps_per_epoch, 1)
+    for step, pair in enumerate(zip(batches[::2], batches[1::2], strict=True)):
+        plain.param_groups[0]["lr"] = peak * module.optimization.scheduler(step, len(batches) // 2, 1)
         plain.zero_grad()
-        torch.nn.functional.cross_entropy(model(torch.cat(images))[1], torch.cat(labels)).backward()
+        targets = [F.one_hot(batch[1], 10).float() for batch in pair]
+        if mixup:
+            targets = [
+                F.one_hot(each.other_labels, 10).float().lerp(own, each.share)
+                for each, own in zip(pair, targets, strict=True)
+            ]
+        F.cross_entropy(model(torch.cat([batch[0] for batch in pair]))[1], torch.cat(targets)).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         plain.step()
-    fit(module, 1, [], gpus=(), devices=1)
-    torch.testing.assert_close(module.model.state_dict(), model.state_dict(), atol=2e-5, rtol=1e-3)
+    stored = Predictor.load(train(tmp_path, *overrides).folder, backbone=module.model.backbone).model
+    torch.testing.assert_close(stored.state_dict(), model.state_dict(), atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["ce", "triplet"])
+def test_a_plain_trainer_takes_the_module_with_the_users_own_loaders(loss, tmp_path):
+    module, data = parts(f"loss={loss}", "optimizer.lr=0.01")
+
+    def loader(split, **options):
+        images = torch.from_numpy(split.read(slice(None))).permute(0, 3, 1, 2) / 255
+        return DataLoader(TensorDataset(images, torch.from_numpy(split.labels)), batch_size=50, **options)
+
+    best = ModelCheckpoint(tmp_path, monitor="val/f1", mode="max")
+    trainer = Trainer(max_epochs=4, callbacks=[best, EarlyStopping("val/nll")], **QUIET)
+    trainer.fit(module, loader(data.dataset.train, shuffle=True), loader(data.dataset.val))
+    assert trainer.global_step == 4 * 6
+    assert torch.load(best.best_model_path, weights_only=True)["global_step"] > 0
+    test = loader(data.dataset.test)
+    (scores,) = trainer.test(module, test, ckpt_path="best", verbose=False)
+    predicted = torch.cat(trainer.predict(module, test)).argmax(1)
+    assert (
+        0.3
+        < scores["test/f1"]
+        == pytest.approx(f1_score(data.dataset.test.labels, predicted, average="macro"))
+    )
+
+
+def test_a_plain_trainer_with_both_parts_trains_as_the_command_does(tmp_path):
+    trainer = Trainer(max_epochs=4, enable_checkpointing=False, **QUIET)
+    trainer.fit(*parts())
+    last = train(tmp_path).history[-1]
+    logged = [trainer.callback_metrics[key].item() for key in ("train/loss", "val/nll")]
+    assert logged == pytest.approx([last.train_loss, last.val["nll"]])
 
 
 def test_two_losses_at_one_seed_start_alike_and_see_the_same_batches():
     one, other, reseeded = module_of("loss=ce"), module_of("loss=proxy_nca"), module_of("loss=ce", "seed=1")
     torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), atol=0, rtol=0)
     assert not torch.equal(one.model.head.weight, reseeded.model.head.weight)
-    torch.testing.assert_close(list(one.data.batches(1)), list(module_of("loss=focal").data.batches(1)))
+    torch.testing.assert_close(
+        *(list(parts(each)[1].train_dataloader()) for each in ("loss=ce", "loss=focal"))
+    )
 
 
 @pytest.mark.parametrize("loss", ["proxy_nca", "margin", "center", "arcface"])
@@ -69,7 +114,8 @@ def test_a_losss_own_parameters_stay_float32_change_and_are_stored(loss, tmp_pat
 
 
 def test_a_losss_own_parameters_get_their_own_rate_and_no_decay():
-    groups = module_of("loss=margin").configure_optimizers().param_groups
+    module = module_of("loss=margin")
+    groups = module.optimization.optimizer(module.parameter_groups()).param_groups
     assert [(group["lr"], group["weight_decay"]) for group in groups] == [(2e-3, 0.05), (5e-4, 0)]
 
 
@@ -81,16 +127,16 @@ def test_an_embedding_loss_scores_as_a_logistic_regression_on_its_embeddings(tmp
         "data.max_eval=1000",
         "trainer.max_epochs=1",
     )
-    outcome = train(tmp_path, *overrides)
-    model, dataset = Predictor.load(outcome.folder).model, build_data(config(tmp_path, *overrides)["data"])[0]
+    trial = train(tmp_path, *overrides)
+    predictor, dataset = Predictor.load(trial.folder), parts(*overrides)[1].dataset
     seen, unseen = (
-        embed_split(model, split.read, len(split)).numpy() for split in (dataset.train, dataset.test)
+        predictor.embed(split.read(slice(None))).numpy() for split in (dataset.train, dataset.test)
     )
     centre, spread = seen.mean(0), np.sqrt(seen.var(0).mean())
     theirs = LogisticRegression(max_iter=2000).fit((seen - centre) / spread, dataset.train.labels)
     expected = f1_score(dataset.test.labels, theirs.predict((unseen - centre) / spread), average="macro")
-    assert outcome.result["classifier"] == "fitted"
-    assert outcome.result["test"]["f1"] == pytest.approx(expected, abs=0.02)
+    assert trial.classifier == "fitted"
+    assert trial.test["f1"] == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("overrides", ["data.batch_size=299", "data.fraction=0.002 data.batch_size=128"])
@@ -111,28 +157,12 @@ def test_frozen_parts_stay_as_they_were(part, moved, tmp_path):
     assert {key for key in watched if not torch.equal(end[f"backbone.{key}"], start[key])} == moved
 
 
-@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.SGD])
-@pytest.mark.parametrize("earlier_steps", [0, 2])
-def test_warm_up_steps_leave_no_trace(optimizer, earlier_steps):
-    ends = []
-    for warm_up in (0, 3):
-        torch.manual_seed(0)
-        net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4))
-        options = {"momentum": 0.9, "nesterov": True} if optimizer is torch.optim.SGD else {}
-        updater = optimizer(net.parameters(), lr=0.1, fused=True, **options)
-
-        def steps(count, net=net, updater=updater):
-            for _ in range(count):
-                updater.zero_grad()
-                net(torch.randn(8, 4)).sin().sum().backward()
-                updater.step()
-
-        steps(earlier_steps)
-        with undone(net, updater):
-            steps(warm_up)
-        steps(3)
-        ends.append(net.state_dict())
-    torch.testing.assert_close(*ends, atol=0, rtol=0)
+def test_warm_up_passes_leave_no_trace():
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4))
+    before = copy.deepcopy(net.state_dict()), torch.get_rng_state()
+    with undone(net):
+        net(torch.randn(8, 4))
+    torch.testing.assert_close((net.state_dict(), torch.get_rng_state()), before, atol=0, rtol=0)
 
 
 def test_capture_without_a_gpu_says_why_and_trains_eagerly(tmp_path, capsys):

@@ -3,20 +3,14 @@ import shutil
 import pytest
 from PIL import Image
 
-from losslab.config.compose import Composer
-from losslab.trials import build, sources
-from losslab.trials.identity import identify
+from losslab.config.compose import Composer, flatten
+from losslab.trials import sources
+from losslab.trials.identity import forget_files, identify
 from tests.running import config, small
 
 
 def trial_id(*overrides):
     return identify(config("outputs", *overrides)).id
-
-
-def forget():
-    """As a new process would."""
-    for memo in (sources._content, sources._digest, sources._files_of, build._dataset, build._source):
-        memo.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -26,7 +20,13 @@ def forget():
         "logger=wandb",
         "rerun=true",
         "trainer.threads=3",
-        "loss.beta=4.0",
+        "loss.beta=4",  # the config says 4.0
+        "optimizer.weight_decay=5e-2",
+        "logger=[csv,tensorboard]",
+        "trainer.profiler=simple",
+        "trainer.log_every_n_steps=3",
+        "+callbacks.rates._target_=pytorch_lightning.callbacks.LearningRateMonitor",
+        "+callbacks.bar._target_=pytorch_lightning.callbacks.RichProgressBar",
         "sweep.workers=2",
     ],
 )
@@ -42,12 +42,19 @@ def test_every_other_setting_names_another():
         "trainer.max_epochs=5",
         "model.embedding_size=8",
         "seed=0",
+        "callbacks=ema",
+        "callbacks=early_stopping",
+        "trainer.limit_train_batches=1",
+        "trainer.limit_train_batches=1.0",
+        "data.mixup=0.2",
+        "data.sampler=weighted",
+        "+data.transform._target_=torchvision.transforms.v2.RandAugment",
     ]
     assert len({trial_id(each) for each in overrides}) == len(overrides)
 
 
 def test_only_the_losses_in_use_count():
-    names = {file.name for file in sources._named_files(config("unused", "loss=triplet"), "loss")}
+    names = {file.name for file in sources.named_files(flatten(config("unused", "loss=triplet")), "loss")}
     assert "triplet.py" in names
     assert not names & {"modulated_ce.py", "dice.py", "__init__.py"}
 
@@ -63,7 +70,7 @@ def test_editing_an_own_loss_or_what_it_imports_is_a_new_trial(tmp_path):
     seen = [identify(composed)]
     for name, text in files.items():
         (tmp_path / name).write_text(text + "C = 2\n")
-        forget()
+        forget_files()
         seen.append(identify(composed))
     assert seen[0].id != seen[1].id != seen[2].id == seen[3].id
     assert len({trial.identity["code"] for trial in seen}) == 1  # so it is still compared with other losses
@@ -76,7 +83,7 @@ def test_a_changed_folder_is_a_new_trial_and_a_moved_one_is_not(tmp_path):
     shutil.copytree(tmp_path / "a", tmp_path / "b")
 
     def of(name):
-        forget()
+        forget_files()
         return trial_id(
             "data=folder", f"data.root={tmp_path / name}", "data.image_size=28", "data.fraction=1"
         )

@@ -2,25 +2,27 @@
 
 import copy
 import difflib
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
 import yaml
-from hydra._internal.hydra import Hydra
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from losslab.errors import UserError
+from losslab.scoreboard import METRICS, mode
 
 Config = dict[str, Any]
 
@@ -28,7 +30,18 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it beside src/.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 NAMED_GROUPS = ("data", "model", "loss", "optimizer", "scheduler")
-GROUPS = (*NAMED_GROUPS, "trainer", "logger", "experiment")
+GROUPS = (*NAMED_GROUPS, "trainer", "callbacks", "logger", "experiment")
+# Settings whose values are paths or names, and so may hold anything.
+_PATH = re.compile(r"output_dir|model\.weights|data\.(.+\.)?(root|manifest|path|data_dir|data_files)")
+_NAME = re.compile(r"data\.\w+_(column|key)|logger\.(project|entity|group|name|notes)")
+
+
+def _mode_of(monitor: str) -> str:
+    metric = monitor.rpartition("/")[2]
+    return mode(metric) if metric in METRICS else "min"
+
+
+OmegaConf.register_new_resolver("mode_of", _mode_of, replace=True)
 
 
 class UnknownKeyError(UserError):
@@ -48,37 +61,62 @@ class Composer:
             self.folders.append(folder)
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))
-        GlobalHydra.instance().clear()
-        self.loader = Hydra.create_main_hydra2("losslab", search_path).config_loader
+        setup_globals()
+        self.loader = ConfigLoaderImpl(search_path)  # hydra.initialize would clash with a caller's own Hydra
         self._parser = OverridesParser.create(self.loader)
         self._bases: dict[tuple[str, ...], Config] = {}
         self._parsed: dict[str, Override] = {}
+        self._choices: dict[str, list[str]] = {}
 
     def choices(self, group: str) -> list[str]:
         if group == "experiment":  # experiments lie in subfolders too
             roots = [folder / group for folder in self.folders]
             files = (file.relative_to(root) for root in roots for file in root.rglob("*.yaml"))
             return sorted({file.with_suffix("").as_posix() for file in files})
-        return sorted(self.loader.get_group_options(group))
+        if group not in self._choices:
+            self._choices[group] = sorted(self.loader.get_group_options(group))
+        return self._choices[group]
 
     def parse(self, override: str) -> Override:
         if override not in self._parsed:
             try:
-                self._parsed[override] = self._parser.parse_overrides([_forgiving(override)])[0]
+                self._parsed[override] = self._parser.parse_overrides([self._forgiving(override)])[0]
             except HydraException as error:
+                key, equals, value = override.partition("=")
                 raise UserError(
-                    f"Cannot read {override!r}: {str(error).splitlines()[0]}. An override is key=value, "
-                    "with no spaces around the =."
+                    f"Cannot read {override!r}: {str(error).splitlines()[0]}. "
+                    + (
+                        f"If the value is text, quote it twice: \"{key}='{value}'\""
+                        if equals and value and key == key.strip()
+                        else "An override is key=value, with no spaces around the =."
+                    )
                 ) from error
         return self._parsed[override]
+
+    def _forgiving(self, override: str) -> str:
+        """Accept `+experiment=x` and `logger=null`, and quote a path or name that Hydra would misread."""
+        key, equals, value = override.partition("=")
+        name = key.lstrip("+")
+        if name in GROUPS:
+            return name + equals + ("none" if value == "null" and "none" in self.choices(name) else value)
+        if value in ("", "null") or value[0] in "'\"" or not (_PATH.fullmatch(name) or _NAME.fullmatch(name)):
+            return override
+        exists = False
+        with suppress(OSError):
+            exists = bool(_PATH.fullmatch(name)) and Path(value).expanduser().exists()
+        if not exists and "," in value and ", " not in value:  # a sweep
+            return override
+        text = re.sub(r"(\\*)('|$)", lambda end: 2 * end[1] + (end[2] and "\\'"), value)
+        return f"{key}='{escaped(text) if exists else text}'"
 
     def load(self, overrides: Sequence[str], run_mode: RunMode = RunMode.RUN) -> DictConfig:
         """Hydra's own config for these overrides, with its `hydra` node."""
         lines = []
         for parsed in map(self.parse, overrides):
             group, value = parsed.key_or_group, parsed.value()
-            if group in GROUPS and isinstance(value, str) and value not in self.choices(group):
-                raise UserError(f"{group}={value} does not exist. {_advice(value, self.choices(group))}")
+            for name in (value if isinstance(value, list) else [value]) if group in GROUPS else ():
+                if isinstance(name, str) and name not in self.choices(group):
+                    raise UserError(f"{group}={name} does not exist. {advice(name, self.choices(group))}")
             if group == "hydra/launcher" and "submitit" in str(value) and not find_spec("submitit"):
                 raise UserError(
                     f"{group}={value} needs the slurm extra. In the checkout: scripts/setup slurm"
@@ -88,11 +126,11 @@ class Composer:
             return self.loader.load_configuration("config", lines, run_mode, from_shell=False)
 
     def is_plain(self, override: str) -> bool:
-        """Whether the override only changes the value of one of our keys."""
+        """Whether the override only sets one of our keys."""
         parsed = self.parse(override)
         key = parsed.key_or_group
         structural = key in GROUPS or "/" in key or key.startswith("hydra.") or parsed.package is not None
-        return parsed.type == OverrideType.CHANGE and not structural
+        return not (structural or parsed.is_delete() or self.choices(key))
 
     def compose(self, overrides: Sequence[str], unknown: dict[str, UserError] | None = None) -> Config:
         """The resolved config. With `unknown`, keys that it lacks are collected there and skipped.
@@ -105,7 +143,7 @@ class Composer:
         config = copy.deepcopy(self._bases[structure])
         for parsed in map(self.parse, filter(self.is_plain, overrides)):
             try:
-                _assign(config, parsed.key_or_group, parsed.value())
+                _assign(config, parsed.key_or_group, parsed.value(), add=parsed.type != OverrideType.CHANGE)
             except UnknownKeyError as error:
                 if unknown is None:
                     raise
@@ -126,37 +164,32 @@ class Composer:
         return config
 
 
-def _forgiving(override: str) -> str:
-    """Accept `+experiment=x`, and quote a path that Hydra's grammar would refuse."""
-    key, equals, value = override.partition("=")
-    if key.lstrip("+") in GROUPS:
-        return key.lstrip("+") + equals + value
-    is_path = key in ("output_dir", "data.root", "data.manifest", "model.weights")
-    if is_path and value not in ("", "null") and value[0] not in "'\"" and not _lists_paths(value):
-        return key + "='" + value.replace("'", "\\'") + "'"
-    return override
+def escaped(text: str) -> str:
+    """So that OmegaConf takes no part of it for an interpolation."""
+    return re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", text)
 
 
-def _lists_paths(value: str) -> bool:
-    return "," in value and ", " not in value and not Path(value).expanduser().exists()
-
-
-def _assign(config: Config, key: str, value: object) -> None:
+def _assign(config: Config, key: str, value: object, *, add: bool) -> None:
     *parents, last = parts = key.split(".")
     node: Any = config
     for depth, part in enumerate(parts):
+        if add and isinstance(node, dict) and node.get(part) is None:
+            node[part] = {} if depth < len(parents) else None
         if not isinstance(node, dict) or part not in node:
             owner = ".".join(parts[:depth])
             if not isinstance(node, dict):
-                raise UnknownKeyError(f"{key} is not a setting: {owner} is a single value.")
+                why = f"is null. To fill it, write +{key}" if node is None else "is a single value"
+                raise UnknownKeyError(f"{key} is not a setting: {owner} {why}.")
             where = f" of {owner}={node['name']}" if owner in NAMED_GROUPS else ""
             valid = [f"{owner}.{name}".lstrip(".") for name in node if not name.startswith("_")]
             nested = [each for each in flatten(config) if each.endswith(part) and each not in valid]
-            advice = _advice(key, valid, nested if depth == 0 else ())
-            raise UnknownKeyError(f"{key} is not a setting{where}. {advice}")
+            hint = advice(key, valid, nested if depth == 0 else ())
+            plus = f" To add it, write +{key}." if owner not in ("", "model", "sweep") else ""
+            raise UnknownKeyError(f"{key} is not a setting{where}. {hint}{plus}")
         if depth < len(parents):
             node = node[part]
-    _check_type(key, node[last], value)
+    if key != "trainer.devices":  # which may also be a list, or auto
+        _check_type(key, node[last], value)
     both_nodes = isinstance(node[last], dict) and isinstance(value, dict)
     node[last] = {**node[last], **cast(Config, value)} if both_nodes else value
 
@@ -173,7 +206,7 @@ def _check_type(key: str, default: object, value: object) -> None:
         raise UserError(f"{key}={value} should be a list, such as '{key}=[{value}]'.")
 
 
-def _advice(typed: str, valid: Sequence[str], likely: Iterable[str] = ()) -> str:
+def advice(typed: str, valid: Sequence[str], likely: Iterable[str] = ()) -> str:
     close = [*likely, *difflib.get_close_matches(typed, valid, n=1, cutoff=0.75)]
     return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(valid)}."
 

@@ -1,8 +1,8 @@
 """The type and range of each setting that no `_target_` checks for itself."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from losslab.errors import UserError
 from losslab.scoreboard import METRICS
@@ -15,17 +15,39 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 
 
-class Settings(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class TrainerSettings(Settings):
+# Arguments of Lightning's Trainer that cannot take other values than these, and why.
+_FIXED: dict[str, tuple[tuple[object, ...], str]] = {
+    "strategy": (("auto", "ddp", "ddp_find_unused_parameters_true"), "trials span devices by DDP alone"),
+    "logger": ((), "loggers have a group of their own, as in logger=tensorboard"),
+    "callbacks": ((), "callbacks have a group of their own, as in callbacks=early_stopping"),
+    "plugins": ((), "losslab sets the cluster environment and how checkpoints are written"),
+    "default_root_dir": ((), "files go in the trial's folder, under output_dir"),
+    "enable_checkpointing": ((True,), "last.ckpt is how a trial resumes. It is removed at the end"),
+    "barebones": ((False,), "it turns off the logging and checkpoints that a trial's record needs"),
+    "val_check_interval": (
+        (1.0,),
+        "a trial keeps one score per epoch. Shorten the epochs by limit_train_batches",
+    ),
+    "min_steps": ((), "a trial stops only at an epoch's end. Use trainer.min_epochs"),
+}
+_PRECISIONS = {"32": "fp32", "32-true": "fp32", "bf16-mixed": "bf16", "16": "fp16", "16-mixed": "fp16"}
+
+
+class TrainerSettings(Schema):
+    """Any other key is an argument of Lightning's Trainer."""
+
+    model_config = ConfigDict(extra="allow")
+
     max_epochs: Count = Field(le=MAX_EPOCHS)
-    accelerator: Literal["auto", "cpu", "gpu", "cuda"]
-    devices: Count = Field(le=MAX_DEVICES)
+    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
+    devices: int | list[int] | Literal["auto"]
     num_nodes: Count
-    precision: Literal["auto", "bf16", "fp32"]
-    gradient_clip_val: Positive | None
+    precision: Literal["auto", "bf16", "fp16", "fp32"]
+    gradient_clip_val: Annotated[float, Field(ge=0)] | None
     accumulate_grad_batches: Count = Field(le=4096)
     capture: bool
     compile: bool
@@ -34,14 +56,40 @@ class TrainerSettings(Settings):
     @field_validator("precision", mode="before")
     @classmethod
     def _lightning_spelling(cls, value: object) -> object:
-        return {"32": "fp32", "32-true": "fp32", "bf16-mixed": "bf16"}.get(str(value), value)
+        if str(value) in ("16-true", "bf16-true", "64", "64-true"):
+            raise ValueError("cannot work: weights and losses are float32. Choose bf16, fp16 or fp32")
+        return _PRECISIONS.get(str(value), value)
+
+    @field_validator("devices", mode="before")
+    @classmethod
+    def _devices(cls, value: object) -> object:
+        if value in ("auto", -1):
+            return "auto"
+        listed = isinstance(value, list) and all(type(each) is int and each >= 0 for each in value)
+        count = len(value) if isinstance(value, list) and listed and len(set(value)) == len(value) else value
+        if type(count) is not int or not 1 <= count <= MAX_DEVICES:
+            raise ValueError(f"should be auto, a number up to {MAX_DEVICES}, or a list of GPUs such as [0,1]")
+        return value
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        for key, value in self.for_lightning.items():
+            if key in _FIXED and repr(value) not in map(repr, _FIXED[key][0]):
+                raise UserError(f"trainer.{key}={value} cannot work: {_FIXED[key][1]}.")
+            if key.startswith("limit_") and key != "limit_predict_batches" and not value:
+                raise UserError(f"trainer.{key}={value} cannot work: a trial trains, validates and tests.")
+        return self
 
     @property
-    def world_size(self) -> int:
-        return self.devices * self.num_nodes
+    def for_lightning(self) -> dict[str, Any]:
+        return {key: value for key, value in (self.model_extra or {}).items() if value is not None}
+
+    @property
+    def rehearses(self) -> bool:
+        return bool(self.for_lightning.get("fast_dev_run"))
 
 
-class ModelSettings(Settings):
+class ModelSettings(Schema):
     name: str
     backbone: dict[str, Any]
     stem: Literal["auto", "small", "standard"]
@@ -52,7 +100,7 @@ class ModelSettings(Settings):
     freeze: Literal["none", "batchnorm", "backbone"]
 
 
-class TermSettings(Settings):
+class TermSettings(Schema):
     """The keys of a loss's config that are for the trainer. The others go to the loss's constructor."""
 
     name: str = "loss"
@@ -64,14 +112,22 @@ class TermSettings(Settings):
     cosine_scale: Positive | None = None
 
 
-class SweepSettings(Settings):
+class SchedulerSettings(Schema):
+    """The keys of a scheduler's config that are for the trainer."""
+
+    name: str = "scheduler"
+    interval: Literal["epoch", "step"] | None = None
+    monitor: str | None = None
+
+
+class SweepSettings(Schema):
     search: Literal["grid", "coordinate", "halving"]
     workers: Annotated[int, Field(ge=1, le=1024)] | None
     winner_seeds: list[Seed]
     per_loss: dict[str, list[str]]
 
 
-class RunSettings(Settings):
+class RunSettings(Schema):
     seed: Seed
     select: str
     output_dir: str = Field(min_length=1)
@@ -83,7 +139,8 @@ class RunSettings(Settings):
     loss: dict[str, Any]
     optimizer: dict[str, Any]
     scheduler: dict[str, Any]
-    logger: dict[str, Any]
+    callbacks: dict[str, Any] | None
+    logger: dict[str, Any] | None
 
     @field_validator("select")
     @classmethod
@@ -91,6 +148,17 @@ class RunSettings(Settings):
         if value not in METRICS:
             raise ValueError(f"should be one of {', '.join(METRICS)}")
         return value
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        if (
+            self.sweep.search == "halving"
+            and self.trainer.for_lightning.get("check_val_every_n_epoch", 1) != 1
+        ):
+            raise UserError(
+                "sweep.search=halving needs every epoch's score. Leave out trainer.check_val_every_n_epoch."
+            )
+        return self
 
 
 Checked = TypeVar("Checked", bound=BaseModel)

@@ -5,14 +5,17 @@ version of which file it is. `synced` counts the images known to be on the disk.
 by a run that was killed, and are checked against their digests before they are trusted.
 """
 
+import errno
 import hashlib
 import math
 import mmap
 import os
 import shutil
+import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import platformdirs
@@ -43,10 +46,10 @@ def cache_error(error: OSError) -> UserError:
 class StoredPixels:
     """Some slots of a store. The file stays open, so another process may rebuild the store meanwhile."""
 
-    def __init__(self, path: Path, slots: np.ndarray, image_shape: tuple[int, ...]) -> None:
+    def __init__(self, file: IO[bytes], slots: np.ndarray, image_shape: tuple[int, ...]) -> None:
         self.shape = (len(slots), *image_shape)
         self._slots = slots
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
@@ -62,8 +65,7 @@ class Store:
 
     def __init__(self, folder: Path, preprocessing: Preprocessing) -> None:
         self.preprocessing = preprocessing
-        self.image_shape = (preprocessing.stored_size, preprocessing.stored_size, preprocessing.channels)
-        self.image_bytes = math.prod(self.image_shape)
+        self.image_bytes = math.prod(preprocessing.stored_shape)
         self.pixels, self.index, self.synced = (folder / name for name in ("pixels", "index", "synced"))
 
     def records(self) -> np.ndarray:
@@ -73,7 +75,8 @@ class Store:
             raw = index.read()
             count = min(len(raw) // RECORD.itemsize, pixels.seek(0, os.SEEK_END) // self.image_bytes)
             records = np.frombuffer(raw, RECORD, count)
-            synced = int(self.synced.read_text(encoding="utf-8")) if self.synced.exists() else 0
+            stated = self.synced.read_bytes() if self.synced.exists() else b""
+            synced = int(stated) if stated.isdigit() else 0  # without it, every image is checked
             good = min(synced, count)
             pixels.seek(good * self.image_bytes)
             for expected in records["digest"][good:].tolist():
@@ -150,10 +153,34 @@ def decode_all(
                 records = store.records()
             slot_of = {key: slot for slot, key in enumerate(records["key"].tolist())}
             slots = np.array([slot_of[key] for key in keys if key not in errors], np.int64)
-            pixels = StoredPixels(store.pixels, slots, store.image_shape)
+            with store.pixels.open("rb") as file:
+                pixels = StoredPixels(file, slots, preprocessing.stored_shape)
     except OSError as error:
         raise cache_error(error) from error
     return pixels, records["digest"][slots], {i: errors[key] for i, key in enumerate(keys) if key in errors}
+
+
+def spool(
+    images: Iterable[np.ndarray | UserError], preprocessing: Preprocessing
+) -> tuple[StoredPixels, np.ndarray, dict[int, UserError]]:
+    """Like `decode_all`, for images that are not kept between runs. They lie in a file with no name."""
+    digests, errors = [], {}
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            for index, image in enumerate(images):
+                if isinstance(image, UserError):
+                    errors[index] = image
+                else:
+                    file.write(image.data)
+                    digests.append(digest(image))
+            file.flush()
+            pixels = StoredPixels(file, np.arange(len(digests)), preprocessing.stored_shape)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EROFS, errno.EACCES):  # a Dataset's own
+            raise
+        raise cache_error(error) from error
+    return pixels, np.array(digests, np.uint64), errors
 
 
 def _version(path: str) -> bytes:

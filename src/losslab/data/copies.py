@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from losslab.data.phrases import lines
 from losslab.data.source import SPLIT_NAMES, Source
 from losslab.errors import UserError
+from losslab.phrases import lines
 
 SHOWN = 50
 

@@ -10,15 +10,14 @@ import numpy as np
 from losslab.data.conditions import corrupt, share_of, tail_counts
 from losslab.data.copies import inseparable, settle_copies
 from losslab.data.images import Preprocessing
-from losslab.data.phrases import some
 from losslab.data.settings import DataSettings
 from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, VAL, Source
 from losslab.data.splits import apportion, hold_out, keep_per_class
 from losslab.data.streams import stream
 from losslab.errors import UserError
+from losslab.phrases import some
 
 UNUSED = -1
-STATISTICS_IMAGES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +35,13 @@ class Split:
     def ids(self) -> list[str]:
         return [self.source.ids[row] for row in self.rows.tolist()]
 
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """The evaluation view, uint8 [n, size, size, C]."""
-        return self.source.preprocessing.view(self.source.pixels[self.rows[start:stop]])
+    @property
+    def digests(self) -> np.ndarray:
+        return self.source.digests[self.rows]
+
+    def read(self, places: np.ndarray | slice) -> np.ndarray:
+        """The evaluation view of some of the split's images, uint8 [n, size, size, C]."""
+        return self.source.preprocessing.view(self.source.pixels[self.rows[places]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,29 +65,8 @@ class Dataset:
         header = [self.classes, asdict(self.preprocessing), [len(split) for split in splits], self.test.ids]
         content = hashlib.sha256(json.dumps(header).encode())
         for split in splits:
-            content.update(split.source.digests[split.rows].tobytes() + split.labels.tobytes())
+            content.update(split.digests.tobytes() + split.labels.tobytes())
         return content.hexdigest()[:16]
-
-    @property
-    def mean(self) -> list[float]:
-        return self._statistics[0]
-
-    @property
-    def std(self) -> list[float]:
-        return self._statistics[1]
-
-    @cached_property
-    def _statistics(self) -> list[list[float]]:
-        """Per channel, in 0..1, from a fixed sample of the training images' pixels."""
-        rows = np.sort(stream("statistics").permutation(self.train.rows)[:STATISTICS_IMAGES])
-        step = max(1, self.preprocessing.size // 32)
-        chunks = (self.train.source.pixels[rows[start : start + 64]] for start in range(0, len(rows), 64))
-        pixels = np.concatenate(
-            [self.preprocessing.view(chunk)[:, ::step, ::step].copy() for chunk in chunks]
-        )
-        channels = np.moveaxis(pixels, -1, 0).reshape(pixels.shape[-1], -1)
-        moments = channels.mean(axis=1), np.maximum(channels.std(axis=1), 1)
-        return [np.broadcast_to(moment / 255, 3).round(6).tolist() for moment in moments]
 
 
 def make_dataset(source: Source, settings: DataSettings) -> Dataset:

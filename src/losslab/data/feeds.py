@@ -1,83 +1,119 @@
-"""Two ways to get an epoch's pixels to the device: keep them there, or stream them from the cache.
+"""Ways to get an epoch's pixels to the device: keep them there, stream them, or stream them through a
+transform.
 
-Both take an epoch's rows [steps, accumulate, b] and draws [steps, accumulate, b, 9].
-`steps` yields one tensor per step, and `images` turns a slice of that into cropped and flipped images.
+Each feed takes an epoch's rows [batches, b] and draws [batches, b, 9], the latter also on the device, and
+yields each batch's cropped and flipped images, uint8 [b, size, size, C].
 """
 
 import math
-from collections.abc import Iterator
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
+from pytorch_lightning.utilities.seed import isolate_rng
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from losslab.data.augment import Augmentation
 from losslab.data.parallel import cores, map_ahead
 from losslab.data.source import Source
+from losslab.errors import UserError
 
 CPU_RESIDENT_BYTES = 512 * 2**20
 GPU_RESIDENT_SHARE = 0.2
 UPLOAD_BYTES = 32 * 2**20
 
-
-class ResidentFeed:
-    """All the images lie on the device, and a step names its rows."""
-
-    def __init__(self, source: Source, augmentation: Augmentation, device: torch.device) -> None:
-        self.pixels = _upload(source, device)
-        self.augmentation = augmentation
-
-    def steps(self, rows: np.ndarray, draws: np.ndarray) -> Iterator[Tensor]:
-        return iter(torch.from_numpy(rows).to(self.pixels.device))
-
-    def images(self, payload: Tensor, draws: Tensor) -> Tensor:
-        return self.augmentation.frame(self.pixels.index_select(0, payload), draws)
+Transform = Callable[[Tensor], Tensor]
 
 
-class StreamedFeed:
-    """Threads read the next steps' images while the device trains. For a CPU they also resize the crops."""
+@dataclass(frozen=True)
+class Feed:
+    source: Source
+    augmentation: Augmentation
+    device: torch.device
 
-    def __init__(self, source: Source, augmentation: Augmentation, device: torch.device) -> None:
-        self.pixels, self.augmentation, self.device = source.pixels, augmentation, device
-        self.crops_early = augmentation.resizes and device.type == "cpu"
+    def plain(self, rows: np.ndarray, draws: np.ndarray, on_device: Tensor) -> Iterator[Tensor]:
+        size = math.prod(self.source.pixels.shape)
+        if self.device.type == "cuda":
+            fits = size <= GPU_RESIDENT_SHARE * torch.cuda.get_device_properties(self.device).total_memory
+        else:
+            fits = size <= CPU_RESIDENT_BYTES and not self.augmentation.resizes
+        return self._resident(rows, on_device) if fits else self._streamed(rows, draws, on_device)
 
-    def steps(self, rows: np.ndarray, draws: np.ndarray) -> Iterator[Tensor]:
-        _, side, _, channels = self.pixels.shape
-        side = self.augmentation.preprocessing.size if self.crops_early else side
-        shape, pinned = (*rows.shape[1:], side, side, channels), self.device.type == "cuda"
-        # Buffers are made in this thread: pinning memory in another would break a graph's capture.
-        jobs = (
-            (torch.empty(shape, dtype=torch.uint8, pin_memory=pinned), *step)
-            for step in zip(rows, draws, strict=True)
-        )
-        for images in map_ahead(self._fill, jobs, min(cores(), 4)):
-            yield images.to(self.device, non_blocking=pinned)
+    def _resident(self, rows: np.ndarray, draws: Tensor) -> Iterator[Tensor]:
+        pixels = _upload(self.source, self.device)
+        for batch_rows, batch_draws in zip(torch.from_numpy(rows).to(self.device), draws, strict=True):
+            yield self.augmentation.frame(pixels.index_select(0, batch_rows), batch_draws)
 
-    def _fill(self, job: tuple[Tensor, np.ndarray, np.ndarray]) -> Tensor:
-        buffer, rows, draws = job
-        for out, micro_rows, micro_draws in zip(buffer.numpy(), rows, draws, strict=True):
-            stored = self.pixels[micro_rows]
-            if self.crops_early:
-                for index, draw in enumerate(micro_draws.tolist()):
+    def _streamed(self, rows: np.ndarray, draws: np.ndarray, on_device: Tensor) -> Iterator[Tensor]:
+        """Threads read the next batches while the device trains.
+
+        Except for CUDA, they also resize the crops.
+        """
+        pinned = self.device.type == "cuda"
+        crops_early = self.augmentation.resizes and not pinned
+        _, side, _, channels = self.source.pixels.shape
+        side = self.augmentation.preprocessing.size if crops_early else side
+
+        def fill(job: tuple[Tensor, np.ndarray, np.ndarray]) -> Tensor:
+            buffer, batch_rows, batch_draws = job
+            out, stored = buffer.numpy(), self.source.pixels[batch_rows]
+            if crops_early:
+                for index, draw in enumerate(batch_draws.tolist()):
                     out[index] = self.augmentation.frame_one(torch.from_numpy(stored[index]), draw).numpy()
             else:
                 out[:] = stored
-        return buffer
+            return buffer
 
-    def images(self, payload: Tensor, draws: Tensor) -> Tensor:
-        return payload if self.crops_early else self.augmentation.frame(payload, draws)
+        # Buffers are made in this thread: pinning memory in another would break a graph's capture.
+        shape = (rows.shape[1], side, side, channels)
+        jobs = (
+            (torch.empty(shape, dtype=torch.uint8, pin_memory=pinned), *batch)
+            for batch in zip(rows, draws, strict=True)
+        )
+        for images, batch_draws in zip(map_ahead(fill, jobs, min(cores(), 4)), on_device, strict=True):
+            images = images.to(self.device, non_blocking=pinned)
+            yield images if crops_early else self.augmentation.frame(images, batch_draws)
 
+    def transformed(
+        self, rows: np.ndarray, draws: np.ndarray, seeds: np.ndarray, transform: Transform
+    ) -> Iterator[Tensor]:
+        """On the CPU, image by image, each from its own seed. Beside a GPU, worker processes do it."""
+        workers = min(cores() - 1, 8) if self.device.type == "cuda" else 0
+        loader: DataLoader[int] = DataLoader(
+            range(len(rows)),  # type: ignore[arg-type]
+            batch_size=None,
+            collate_fn=lambda batch: self.transform_batch(rows[batch], draws[batch], seeds[batch], transform),
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            generator=torch.Generator(),  # or it would draw from the global one
+        )
+        return (images.to(self.device) for images in loader)
 
-def choose_feed(
-    source: Source, augmentation: Augmentation, device: torch.device
-) -> ResidentFeed | StreamedFeed:
-    size = math.prod(source.pixels.shape)
-    if device.type == "cuda":
-        resident = size <= GPU_RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory
-    else:
-        resident = size <= CPU_RESIDENT_BYTES and not augmentation.resizes
-    return (ResidentFeed if resident else StreamedFeed)(source, augmentation, device)
+    def transform_batch(
+        self, rows: np.ndarray, draws: np.ndarray, seeds: np.ndarray, transform: Transform
+    ) -> Tensor:
+        images = self.augmentation.frame(torch.from_numpy(self.source.pixels[rows]), torch.from_numpy(draws))
+        with isolate_rng(include_cuda=False):
+            for image, seed in zip(images.permute(0, 3, 1, 2), seeds.tolist(), strict=True):
+                torch.default_generator.manual_seed(seed)
+                random.seed(seed)
+                np.random.seed(seed)  # noqa: NPY002 (a user's transform may draw from any of these)
+                changed = transform(image.contiguous())
+                if not isinstance(changed, Tensor) or (changed.shape, changed.dtype) != (
+                    image.shape,
+                    image.dtype,
+                ):
+                    raise UserError(
+                        f"data.transform must turn a uint8 tensor {list(image.shape)} into another. Leave "
+                        "out resizing, conversion and normalisation: validation images do not pass through "
+                        "it."
+                    )
+                image.copy_(changed)
+        return images
 
 
 @lru_cache(maxsize=1)

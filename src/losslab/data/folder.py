@@ -5,9 +5,9 @@ from pathlib import Path
 from losslab.data.files import is_image, visible, walk
 from losslab.data.listing import Entry, Listing, load, location, preprocessing_for
 from losslab.data.names import class_name, splits_named
-from losslab.data.phrases import some
 from losslab.data.source import SPLIT_NAMES, TRAIN, Source
 from losslab.errors import UserError
+from losslab.phrases import some
 
 LAYOUT = "Expected <class>/<images>, or train/<class>/<images> with optional val/ and test/ beside it."
 

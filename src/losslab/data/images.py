@@ -53,6 +53,14 @@ class Preprocessing:
     def stored_size(self) -> int:
         return self.size + 2 * self.margin
 
+    @property
+    def stored_shape(self) -> tuple[int, int, int]:
+        return self.stored_size, self.stored_size, self.channels
+
+    def settings(self) -> dict[str, object]:
+        """The data settings that give this."""
+        return {"image_size": self.size, "channels": self.channels, "margin": self.margin}
+
     def view(self, stored: np.ndarray) -> np.ndarray:
         """[..., stored_size, stored_size, C] to the evaluation view, [..., size, size, C]."""
         inner = slice(self.margin, self.margin + self.size)

@@ -13,11 +13,11 @@ from losslab.errors import UserError
 
 
 def read_labelled(
-    path: str | Path, classes: Sequence[str], options: Mapping[str, Any] | None = None
+    path: str | Path, classes: Sequence[str], options: Mapping[str, Any] | None = None, *, whole: bool = False
 ) -> tuple[list[Path], np.ndarray]:
     """The files of a class folder or a manifest, and their indices in `classes`.
 
-    Where the data has splits, this is its test split, or failing that its validation split.
+    Unless `whole`, data that has splits gives its test split, or failing that its validation split.
     `options` are the settings of data=manifest that say how to read the table.
     """
     path = Path(path).expanduser()
@@ -30,7 +30,9 @@ def read_labelled(
         columns = {role: options.get(f"{role}_column") for role in COLUMNS}
         listing = list_as_configured(path, options.get("root"), options.get("encoding", "utf-8-sig"), columns)
     last = max(entry.split for entry in listing.entries)
-    listing = replace(listing, entries=sorted(entry for entry in listing.entries if entry.split == last))
+    listing = replace(
+        listing, entries=sorted(entry for entry in listing.entries if whole or entry.split == last)
+    )
     index_of = {name: index for index, name in enumerate(classes)}
     for index, name in enumerate(classes):  # a folder's name cannot hold a slash
         index_of.setdefault(name.replace("/", "_"), index)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from PIL import Image
 
 from losslab.data.cache import decode_all
 from losslab.data.images import SMALL_SIZE, Preprocessing
-from losslab.data.phrases import lines, some
 from losslab.data.source import TRAIN, Source
 from losslab.errors import UserError
+from losslab.phrases import lines, some
 
 MAX_IMAGES = 20_000_000
 
@@ -55,7 +55,7 @@ def location(key: str, value: object) -> Path:
     return path
 
 
-def preprocessing_for(image_size: int, channels: int, margin: int | None) -> Preprocessing:
+def preprocessing_for(image_size: int = 224, channels: int = 3, margin: int | None = None) -> Preprocessing:
     """Photos get the customary margin by default: 224 pixels out of 256."""
     size = Preprocessing(image_size, channels).size
     if margin is None:
@@ -74,15 +74,8 @@ def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: boo
     root = os.fspath(listing.root)
     paths = [os.path.join(root, entry.id) for entry in entries]  # noqa: PTH118 (Path is slow for so many)
     pixels, digests, errors = decode_all(listing.origin, paths, preprocessing)
-    if errors and not skip_unreadable:
-        raise UserError(
-            f"{len(errors):,} of {len(paths):,} images cannot be read:"
-            f"{lines([str(error) for error in errors.values()])}\n"
-            "Mend or remove them, or set data.skip_unreadable=true."
-        )
-    if errors:
-        notes.append(f"Skipped {len(errors):,} unreadable file(s): {some([entries[i].id for i in errors])}.")
-        entries = [entry for index, entry in enumerate(entries) if index not in errors]
+    notes += refuse_unreadable(errors, [entry.id for entry in entries], skip_unreadable)
+    entries = [entry for index, entry in enumerate(entries) if index not in errors]
     classes, labels = _classes(listing, entries)
     groups = None
     if entries[0].group is not None:
@@ -98,6 +91,19 @@ def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: boo
         preprocessing=preprocessing,
         groups=groups,
         notes=notes + _lookalikes(classes) + _enlargement(listing.root, entries, preprocessing.size),
+    )
+
+
+def refuse_unreadable(errors: Mapping[int, UserError], ids: Sequence[str], skip: bool) -> list[str]:
+    """Gives a note, if they are to be skipped."""
+    if errors and not skip:
+        raise UserError(
+            f"{len(errors):,} of {len(ids):,} images cannot be read:"
+            f"{lines([str(error) for error in errors.values()])}\n"
+            "Mend or remove them, or set data.skip_unreadable=true."
+        )
+    return (
+        [f"Skipped {len(errors):,} unreadable file(s): {some([ids[i] for i in errors])}."] if errors else []
     )
 
 

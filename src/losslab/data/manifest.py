@@ -6,10 +6,10 @@ from pathlib import Path
 
 from losslab.data.listing import Entry, Listing, load, location, preprocessing_for
 from losslab.data.names import class_name, splits_named
-from losslab.data.phrases import some
 from losslab.data.source import SPLIT_NAMES, Source
 from losslab.data.table import read_table
 from losslab.errors import UserError
+from losslab.phrases import some
 
 COLUMNS = {
     "path": ("path", "file_path", "image_path", "file_name", "file", "image"),

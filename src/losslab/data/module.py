@@ -1,7 +1,9 @@
-"""The DataModule: an epoch of fixed-shape training batches that depend on (seed, epoch) alone."""
+"""The DataModule. Its batches are uint8 images [b, C, size, size], channels-last, and their labels."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,87 +11,158 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
 from losslab.data.augment import Augmentation
-from losslab.data.dataset import Dataset
-from losslab.data.feeds import choose_feed
-from losslab.data.samplers import class_balanced, shuffled
+from losslab.data.dataset import Dataset, Split
+from losslab.data.feeds import Feed, Transform
+from losslab.data.mixing import MixedBatch, Mixing
+from losslab.data.samplers import class_balanced, shuffled, spread_rows, weighted
 from losslab.data.settings import DataSettings
 from losslab.data.streams import stream
 from losslab.errors import UserError
 
-# This rank's rows or pixels, this rank's draws, and the global labels; each [accumulate, ...].
-Batch = tuple[Tensor, ...]
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What the batches depend on, of the Trainer's settings."""
+
+    device: torch.device = CPU
+    rank: int = 0
+    world_size: int = 1
+    accumulate: int = 1
 
 
 class ImageDataModule(LightningDataModule):
-    """Set `epoch`, iterate over `train_dataloader()`, and pass each slice of a batch to `prepare`."""
+    """An epoch's training batches all have one shape, and depend on the seed and the epoch alone."""
 
     def __init__(
         self,
         dataset: Dataset,
         settings: DataSettings,
         *,
-        seed: int,
-        per_class: int | None,
-        accumulate: int,
-        device: torch.device | str,
-        rank: int = 0,
-        world_size: int = 1,
+        seed: int = 0,
+        per_class: int | None = None,
+        transform: Transform | None = None,
+        eval_batch_size: int = 256,
     ) -> None:
         super().__init__()
-        self.dataset, self.seed, self.per_class, self.accumulate = dataset, seed, per_class, accumulate
-        self.device = torch.device(device)
-        self.epoch = 0
+        self.dataset, self.settings, self.seed = dataset, settings, seed
+        self.per_class, self.transform, self.eval_batch_size = per_class, transform, eval_batch_size
+        self.augmentation = Augmentation.of(settings, dataset.preprocessing)
+        self.mixing = Mixing(settings.mixup, settings.cutmix) if settings.mixup or settings.cutmix else None
 
-        smallest = 2 * max(per_class or 1, world_size)
-        if settings.batch_size < smallest:
-            need = f"two classes of loss.per_class={per_class} images"
-            if smallest == 2 * world_size:
-                need = f"two images on each of {world_size} devices"
-            raise UserError(
-                f"data.batch_size={settings.batch_size} must be at least {smallest}, to hold {need}."
-            )
-        self.batch_size = min(settings.batch_size, max(len(dataset.train), smallest))
-        self.steps_per_epoch = math.ceil(len(dataset.train) / (self.batch_size * accumulate))
-
-        self._share = np.array_split(np.arange(self.batch_size), world_size)[rank]
-        self._augmentation = Augmentation.of(settings, dataset.preprocessing)
-        self._feed = choose_feed(dataset.train.source, self._augmentation, self.device)
-
-    def train_dataloader(self) -> "EpochLoader":
-        return EpochLoader(self)
-
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        train, count = self.dataset.train, self.steps_per_epoch * self.accumulate
-        rng = stream("order", self.seed, epoch)
-        if self.per_class is None:
-            order = shuffled(len(train), count, self.batch_size, rng)
-        else:
-            order = class_balanced(train.labels, count, self.batch_size, self.per_class, rng)
-        order = order.reshape(self.steps_per_epoch, self.accumulate, self.batch_size)
-        draws = self._augmentation.draw(order.size, stream("augmentation", self.seed, epoch))
-        draws = draws.reshape(*order.shape, -1).take(self._share, axis=2)
-        yield from zip(
-            self._feed.steps(train.rows[order].take(self._share, axis=2), draws),
-            torch.from_numpy(draws).to(self.device),
-            torch.from_numpy(train.labels[order]).to(self.device),
-            strict=True,
+    @property
+    def placement(self) -> Placement:
+        if (trainer := self.trainer) is None:
+            return Placement()
+        return Placement(
+            trainer.strategy.root_device,
+            trainer.global_rank,
+            trainer.world_size,
+            trainer.accumulate_grad_batches,
         )
 
-    def prepare(self, micro: Batch) -> tuple[Tensor, Tensor]:
-        """This rank's images, uint8 [b, C, size, size] and channels-last, and the global batch's labels."""
-        payload, draws, labels = micro
-        images = self._augmentation.finish(self._feed.images(payload, draws), draws)
-        return images.permute(0, 3, 1, 2), labels
+    def batch_size(self, world_size: int) -> int:
+        """Over all processes."""
+        asked, smallest = self.settings.batch_size, 2 * max(self.per_class or 1, world_size)
+        if asked < smallest:
+            raise UserError(
+                f"data.batch_size={asked} must be at least {smallest}, to hold two "
+                + (
+                    f"images on each of {world_size} devices."
+                    if smallest == 2 * world_size
+                    else f"classes of loss.per_class={self.per_class} images."
+                )
+            )
+        return min(asked, max(len(self.dataset.train), smallest))
+
+    def train_dataloader(self) -> "TrainingLoader":
+        return TrainingLoader(self, self.placement)
+
+    def val_dataloader(self) -> "EvaluationLoader":
+        return self._held_out(self.dataset.val, self.trainer.limit_val_batches if self.trainer else 1.0)
+
+    def test_dataloader(self) -> "EvaluationLoader":
+        return self._held_out(self.dataset.test, self.trainer.limit_test_batches if self.trainer else 1.0)
+
+    def probe_dataloader(self, limit: int) -> "EvaluationLoader":
+        """About `limit` training images, as evaluation sees them."""
+        train = self.dataset.train
+        return EvaluationLoader(train, spread_rows(train.labels, limit), self.eval_batch_size, self.placement)
+
+    def _held_out(self, split: Split, limit: float) -> "EvaluationLoader":
+        """Where Lightning takes only the first batches, those are a random sample of the split."""
+        whole = isinstance(limit, float) and limit == 1
+        places = np.arange(len(split)) if whole else stream("limit").permutation(len(split))
+        return EvaluationLoader(split, places, self.eval_batch_size, self.placement)
 
 
-class EpochLoader:
-    """Stands in for a DataLoader. Each pass gives the batches of the module's current epoch."""
+class TrainingLoader:
+    """Each pass gives this rank's share of the Trainer's current epoch, augmented on the device."""
 
-    def __init__(self, module: ImageDataModule) -> None:
-        self.module = module
+    def __init__(self, data: ImageDataModule, placement: Placement) -> None:
+        self.data, self.placement = data, placement
+        self.batch_size = data.batch_size(placement.world_size)
 
     def __len__(self) -> int:
-        return self.module.steps_per_epoch
+        accumulate = self.placement.accumulate
+        return accumulate * math.ceil(len(self.data.dataset.train) / (self.batch_size * accumulate))
 
-    def __iter__(self) -> Iterator[Batch]:
-        return self.module.batches(self.module.epoch)
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor] | MixedBatch]:
+        # A generator, so that the epoch is read at the first batch: on a resume Lightning calls this earlier.
+        trainer: Any = self.data.trainer
+        yield from self.batches(trainer.current_epoch if trainer and not trainer.overfit_batches else 0)
+
+    def batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor] | MixedBatch]:
+        data, train, device = self.data, self.data.dataset.train, self.placement.device
+        order = self._order(stream("order", data.seed, epoch))
+        share = np.array_split(np.arange(self.batch_size), self.placement.world_size)[self.placement.rank]
+        if data.mixing:
+            share = np.r_[share[0] - 1, share]
+        draws = data.augmentation.draw(order.size, stream("augmentation", data.seed, epoch))
+        draws = draws.reshape(*order.shape, -1).take(share, axis=1)
+        on_device, own = torch.from_numpy(draws).to(device), order.take(share, axis=1)
+
+        feed = Feed(train.source, data.augmentation, device)
+        if data.transform:
+            seeds = stream("transform", data.seed, epoch).integers(2**32, size=order.shape)[:, share]
+            framed = feed.transformed(train.rows[own], draws, seeds, data.transform)
+        else:
+            framed = feed.plain(train.rows[own], draws, on_device)
+        chance = stream("mixing", data.seed, epoch)
+        for images, batch_draws, labels in zip(
+            framed, on_device, torch.from_numpy(train.labels[own]).to(device), strict=True
+        ):
+            images = data.augmentation.finish(images, batch_draws)
+            yield data.mixing(images, labels, chance) if data.mixing else (images.permute(0, 3, 1, 2), labels)
+
+    def _order(self, rng: np.random.Generator) -> np.ndarray:
+        data, labels = self.data, self.data.dataset.train.labels
+        if data.per_class:
+            order = class_balanced(labels, len(self), self.batch_size, data.per_class, rng)
+            return rng.permuted(order, axis=1) if data.mixing else order  # or neighbours would share a class
+        if data.settings.sampler == "weighted":
+            return weighted(labels, len(self), self.batch_size, rng)
+        return shuffled(len(labels), len(self), self.batch_size, rng)
+
+
+class EvaluationLoader:
+    """Ranks take whole batches in turn, so that an image's batch does not depend on how many there are.
+
+    All ranks need the same number of batches, so one that runs short repeats the last.
+    `places` lists this rank's images, by which repeats can be told.
+    """
+
+    def __init__(self, split: Split, places: np.ndarray, batch_size: int, placement: Placement) -> None:
+        batches = [places[start : start + batch_size] for start in range(0, len(places), batch_size)]
+        batches += batches[-1:] * (-len(batches) % placement.world_size)
+        self.split, self._batches = split, batches[placement.rank :: placement.world_size]
+        self.places = np.concatenate(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for places in self._batches:
+            images = torch.from_numpy(self.split.read(places)).permute(0, 3, 1, 2)
+            yield images, torch.from_numpy(self.split.labels[places])

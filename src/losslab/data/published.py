@@ -15,9 +15,9 @@ from losslab.data.folder import list_folder, split_folders
 from losslab.data.images import Preprocessing
 from losslab.data.listing import load, location
 from losslab.data.names import simplified
-from losslab.data.phrases import lines, some
 from losslab.data.source import TEST, TRAIN, Source, from_arrays
 from losslab.errors import UserError
+from losslab.phrases import lines, some
 
 TIMEOUT_SECONDS = 30
 Parts = dict[int, tuple[np.ndarray, np.ndarray]]

@@ -1,11 +1,11 @@
 """The settings that every data set shares."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-# These only say where the files lie; the data's fingerprint stands for them.
-COSMETIC = ("root", "manifest")
+# These only say where the images lie; the data's fingerprint stands for them.
+LOCATIONS = ("root", "manifest", "train", "val", "test")
 
 
 class DataSettings(BaseModel):
@@ -13,7 +13,7 @@ class DataSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
-    name: str
+    name: str = "images"
     batch_size: int = Field(default=128, ge=2, le=65_536)
 
     val_fraction: float = Field(default=0.1, gt=0, le=0.5)
@@ -26,6 +26,10 @@ class DataSettings(BaseModel):
     crop_padding: int | None = Field(default=None, ge=0)
     flip: bool = True
     cutout: int = Field(default=0, ge=0)
+    transform: dict[str, Any] | None = None
+    mixup: float = Field(default=0, ge=0)
+    cutmix: float = Field(default=0, ge=0)
+    sampler: Literal["shuffled", "weighted"] = "shuffled"
 
     imbalance: float = Field(default=1, ge=1)
     tail_val_from: Literal["train", "test"] = "train"

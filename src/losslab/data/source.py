@@ -1,8 +1,10 @@
 """What a data config's `_target_` returns: every image of a set, before any split is drawn."""
 
 import hashlib
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -35,6 +37,13 @@ class Source:
     preprocessing: Preprocessing
     groups: np.ndarray | None = None
     notes: Sequence[str] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for all the splits and folds that are drawn from these images."""
+        content = hashlib.sha256(json.dumps([list(self.classes), asdict(self.preprocessing)]).encode())
+        content.update(self.digests.tobytes() + self.labels.tobytes() + self.splits.tobytes())
+        return content.hexdigest()[:16]
 
 
 def digest(image: np.ndarray) -> int:

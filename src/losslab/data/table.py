@@ -8,22 +8,22 @@ from itertools import islice
 from pathlib import Path
 
 from losslab.data.names import simplified
-from losslab.data.phrases import some
 from losslab.errors import UserError
+from losslab.phrases import some
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # rows, of which those above the header are titles
 
 
 @dataclass(frozen=True)
-class Table:
+class Columns:
     rows: list[tuple[int, dict[str, str]]]  # (line number, {role: cell})
     unused: list[str]  # the names of the other columns
 
 
 def read_table(
     path: Path, encoding: str, names: Mapping[str, Sequence[str]], required: Sequence[str]
-) -> Table:
+) -> Columns:
     """`names` gives each role's possible column names, best first. Cells are trimmed, never converted."""
     text = _text(path, encoding)
     try:
@@ -33,7 +33,7 @@ def read_table(
                 columns = _columns(path, header, names)
                 if all(role in columns for role in required):
                     unused = [name for i, name in enumerate(header) if name and i not in columns.values()]
-                    return Table(list(_body(path, rows, header, columns)), unused)
+                    return Columns(list(_body(path, rows, header, columns)), unused)
     except csv.Error as error:
         raise UserError(
             f"{path} is not a valid table: {error}. Look for a quote that is never closed."

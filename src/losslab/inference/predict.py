@@ -12,8 +12,8 @@ from losslab.data.files import is_image
 from losslab.data.images import find_images
 from losslab.errors import UserError
 from losslab.inference.predictor import Predictor
+from losslab.records.images import CONFIDENCE_DIGITS
 from losslab.storage.atomic import atomic_path
-from losslab.storage.predictions import CONFIDENCE_DIGITS
 from losslab.storage.tables import write_csv
 from losslab.terminal import Bar
 

@@ -15,16 +15,9 @@ from losslab.data.images import ImageLike, Preprocessing, load_many
 from losslab.errors import UserError
 from losslab.models.classifier import Classifier
 from losslab.models.stored import ModelCard, load_model
-from losslab.training.evaluation import chunk_size, embed_images
-
-TRIAL_FILES = (
-    "model.safetensors",
-    "predictions.csv",
-    "history.csv",
-    "result.json",
-    "details.json",
-    "config.yaml",
-)
+from losslab.records import files
+from losslab.training.evaluation import evaluation_batch_size, true_float32
+from losslab.trials.hardware import check_gpu
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +31,10 @@ class Prediction:
 class Predictor:
     def __init__(self, model: Classifier, card: ModelCard, path: Path) -> None:
         self.model, self.card, self.path = model, card, path
-        self.classes = card.classes
+        self.classes, self.device = card.classes, model.shift.device
+        self.batch_size = evaluation_batch_size(
+            model.architecture.input_size, on_gpu=self.device.type == "cuda"
+        )
         self.preprocessing = Preprocessing(**card.preprocessing)
 
     @classmethod
@@ -48,9 +44,12 @@ class Predictor:
         """`trial` is a trial's folder or its model.safetensors. Pass `backbone` if it was one of your own."""
         path = Path(trial).expanduser()
         if path.is_dir():
-            path /= TRIAL_FILES[0]
+            path /= files.MODEL
         if not path.is_file():
-            raise UserError(f"{path} does not exist. Give the folder of a finished trial, or its model file.")
+            raise UserError(
+                f"{path} does not exist. Give the folder of a finished trial, or its model file. "
+                "If the model was pruned, train it again with rerun=true."
+            )
         place = _device(device)
         model, card = load_model(path, backbone)
         return cls(model.place(place), card, path)
@@ -67,15 +66,21 @@ class Predictor:
     def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction | UserError]:
         """In order and in bounded memory, with an error in the place of each file that cannot be read."""
         loaded = load_many(self.preprocessing, images)
-        while chunk := list(islice(loaded, chunk_size(self.model))):
+        while chunk := list(islice(loaded, self.batch_size)):
             readable = [each for each in chunk if isinstance(each, np.ndarray)]
             predictions = iter(self._predict(np.stack(readable)) if readable else ())
             yield from (each if isinstance(each, UserError) else next(predictions) for each in chunk)
 
     @torch.no_grad()
+    def embed(self, pixels: np.ndarray) -> torch.Tensor:
+        """Of evaluation views, uint8 [n, size, size, C]."""
+        with true_float32(self.device):
+            return self.model.embed(torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2))
+
+    @torch.no_grad()
     def _predict(self, pixels: np.ndarray) -> list[Prediction]:
-        embedding = embed_images(self.model, pixels)
-        logits = self.model.classify(embedding)
+        embedding = self.embed(pixels)
+        logits = self.model.head(embedding)
         probabilities = (logits / self.card.temperature).softmax(1).cpu().numpy()
         return [
             Prediction(self.classes[best], float(row[best]), row, vector)
@@ -85,23 +90,24 @@ class Predictor:
         ]
 
     def check_output(self, path: Path) -> None:
-        """Refuse a path whose writing would destroy the model or its trial's record."""
-        folder = self.path.resolve().parent
-        record = [folder / name for name in TRIAL_FILES] if (folder / "config.yaml").exists() else []
-        if path.resolve() in (self.path.resolve(), *record):
-            raise UserError(f"{path} is one of the trial's own files. Choose another place with --out.")
+        """Refuse a path whose writing would destroy the model, or any trial's record."""
+        real = path.resolve()
+        in_a_trial = real.name in files.ALL and any(
+            real.with_name(name).exists() for name in (files.RESULT, files.CONFIG)
+        )
+        if real == self.path.resolve() or in_a_trial:
+            raise UserError(f"{path} is one of a trial's own files. Choose another place with --out.")
         if path.is_dir():
             raise UserError(f"{path} is a folder. Give the name of a file to write.")
 
 
 def _device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    present = [
-        "cpu",
-        *(["cuda"] * torch.cuda.is_available()),
-        *(f"cuda:{i}" for i in range(torch.cuda.device_count())),
-    ]
-    if str(name) not in present:
+    gpus = torch.cuda.device_count()
+    present = ["cpu", *["cuda"] * bool(gpus), *(f"cuda:{index}" for index in range(gpus))]
+    present += ["mps"] * torch.backends.mps.is_available()
+    if name is not None and str(name) not in present:
         raise UserError(f"--device {name} is not there. Choose from: {', '.join(present)}.")
-    return torch.device(name)
+    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cuda":
+        check_gpu(device.index or 0, "--device cpu")
+    return device

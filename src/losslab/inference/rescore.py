@@ -1,27 +1,22 @@
 """`losslab eval`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-import yaml
-from PIL import Image
-from torch import Tensor
 
-from losslab.config.compose import Composer, Config
-from losslab.data.images import ImageLike
-from losslab.data.labelled import read_labelled
-from losslab.data.settings import COSMETIC
+from losslab.config.compose import Composer
 from losslab.errors import UserError
+from losslab.inference.held_out import other_images, own_test_images
 from losslab.inference.predictor import Predictor
+from losslab.metrics.scores import details
+from losslab.records import files
+from losslab.records.images import Predictions, write_details, write_predictions
 from losslab.storage.atomic import write_json
 from losslab.terminal import console, print_scores
-from losslab.training.evaluation import embed_split
-from losslab.training.testing import Tested
-from losslab.trials.build import build_data
-
-Embedded = tuple[list[str], np.ndarray, Tensor]  # ids, labels, embeddings
+from losslab.training.evaluation import Evaluation
+from losslab.training.gather import Embedded
 
 
 def rescore(
@@ -38,92 +33,22 @@ def rescore(
         raise UserError(f"{stray[0]} cannot change a trained model. losslab eval takes data settings alone.")
     predictor = Predictor.load(trial, device=device)
     if out:
-        predictor.check_output(out / "predictions.csv")
+        predictor.check_output(out / files.PREDICTIONS)
 
-    places = _own_places(predictor)
-    data = composer.compose(overrides)["data"] if "data" in keys else {}
-    files = data.get("manifest", data.get("root")) if "image_size" in data else None
-    if not data:
-        ids, labels, embedding = _own_test_split(predictor, composer, places, overrides)
-    elif files and _resolved(files) == _resolved(
-        places.get("manifest") or places.get("root") or predictor.path
-    ):
-        # All of it would include the images that the model was trained on.
-        ids, labels, embedding = _own_test_split(predictor, composer, places, [])
-    elif files:
-        ids, labels, embedding = _files(predictor, files, data)
-    else:
-        ids, labels, embedding = _test_split(predictor, data)
+    images = (other_images if "data" in keys else own_test_images)(predictor, composer, overrides)
+    console.print(f"data    {images.title}: {len(images.ids):,} test images")
+    for note in images.notes:
+        console.print(f"        {note}")
+    places = np.arange(len(images.ids))
+    batches = np.split(places, places[predictor.batch_size :: predictor.batch_size])
+    embedding = torch.cat([predictor.embed(images.read(batch)) for batch in batches])
+    where = "cpu" if predictor.device.type == "mps" else predictor.device
+    embedded = Embedded(embedding.to(where), torch.from_numpy(images.labels).to(where), places)
+    found = Evaluation.of(embedded, predictor.model.head.to(where), predictor.card.temperature)
 
-    tested = Tested.of(predictor.model, embedding, torch.tensor(labels), predictor.card.temperature)
-    print_scores({"test": tested.scores})
+    print_scores({"test": found.scores})
     if out:
-        tested.write(out, ids, predictor.classes)
-        write_json(out / "scores.json", {"samples": len(ids), "test": tested.scores})
+        write_predictions(out, Predictions.of(found.answers, images.ids, predictor.classes))
+        write_details(out, details(found.answers, len(predictor.classes)))
+        write_json(out / "scores.json", {"samples": len(places), "test": found.scores})
         console.print(f"Wrote scores.json, details.json and predictions.csv to {out}")
-
-
-def _resolved(path: str | Path) -> Path:
-    return Path(path).expanduser().resolve()
-
-
-def _own_places(predictor: Predictor) -> Config:
-    """Where the trial's data lay. A model that was moved away from its config.yaml does not know."""
-    try:
-        data = yaml.safe_load(predictor.path.with_name("config.yaml").read_bytes())["data"]
-    except (OSError, yaml.YAMLError, KeyError, TypeError):
-        return {}
-    return {key: data[key] for key in COSMETIC if data.get(key)}
-
-
-def _own_test_split(
-    predictor: Predictor, composer: Composer, places: Config, overrides: Sequence[str]
-) -> Embedded:
-    """The code comes from the installed config of that name, never from what a stored file names."""
-    stored = dict(predictor.card.data)
-    name, fingerprint = stored["name"], stored.pop("fingerprint")
-    if name not in composer.choices("data"):
-        raise UserError(f"This model was trained on data={name}. Add the --config-dir that defines it.")
-    typed = composer.compose([f"data={name}", *overrides])["data"]
-    changed = {composer.parse(each).key_or_group.split(".")[1] for each in overrides}
-    plain = {key: value for key, value in (stored | places).items() if "_target_" not in f"{key}{value}"}
-    data = typed | {key: value for key, value in plain.items() if key in typed and key not in changed}
-    if build_data(data)[0].fingerprint != fingerprint:
-        raise UserError(
-            f"data={name} no longer gives the images and splits of this trial, so its test split could hold "
-            "training images. To score other images, name them: data=folder data.root=PATH."
-        )
-    return _test_split(predictor, data)
-
-
-def _test_split(predictor: Predictor, data: Config) -> Embedded:
-    dataset, _ = build_data(data)
-    test = dataset.test
-    if unknown := [name for name in dataset.classes if name not in predictor.classes]:
-        raise UserError(f"data={dataset.name} has classes that the model lacks: {', '.join(unknown[:10])}.")
-    console.print(f"data    {dataset.name}: {len(test):,} test images")
-    labels = np.array([predictor.classes.index(name) for name in dataset.classes])[test.labels]
-    if dataset.preprocessing == predictor.preprocessing:
-        return test.ids, labels, embed_split(predictor.model, test.read, len(test))
-    images = (Image.fromarray(test.read(row, row + 1).squeeze()) for row in range(len(test)))
-    return test.ids, labels, _embed(predictor, images)
-
-
-def _files(predictor: Predictor, path: str, data: Config) -> Embedded:
-    files, labels = read_labelled(path, predictor.classes, data)
-    console.print(f"data    {path}: {len(files):,} images")
-    return list(map(str, files)), labels, _embed(predictor, files)
-
-
-def _embed(predictor: Predictor, images: Iterable[ImageLike]) -> Tensor:
-    vectors, unreadable = [], []
-    for each in predictor.stream(images):
-        if isinstance(each, UserError):
-            unreadable.append(str(each))
-        else:
-            vectors.append(each.embedding)
-    if unreadable:
-        raise UserError(
-            "\n".join([f"{len(unreadable):,} files cannot be read, so there is no score.", *unreadable])
-        )
-    return torch.from_numpy(np.stack(vectors)).to(predictor.model.shift.device)

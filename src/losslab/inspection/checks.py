@@ -17,7 +17,7 @@ HALVES = (torch.bfloat16, torch.float16)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     status: Literal["ok", "note", "FAIL"]
     detail: str = ""
 
@@ -26,18 +26,18 @@ class CheckError(Exception):
     """What a check found wrong."""
 
 
-def run_checks(subject: Subject) -> dict[str, Outcome]:
+def run_checks(subject: Subject) -> dict[str, CheckResult]:
     return {name: _guarded(check, subject) for name, check in CHECKS.items()}
 
 
-def _guarded(check: Callable[[Subject], Outcome], subject: Subject) -> Outcome:
+def _guarded(check: Callable[[Subject], CheckResult], subject: Subject) -> CheckResult:
     try:
         with torch.random.fork_rng(devices=[]):
             return check(subject)
     except UserError:
         raise
     except Exception as error:  # the loss may be anyone's code, and what it raises is the finding
-        return Outcome("FAIL", _describe(error))
+        return CheckResult("FAIL", _describe(error))
 
 
 def _describe(error: Exception) -> str:
@@ -67,7 +67,7 @@ def _as_trained(subject: Subject, batch: Batch, case: str, half: torch.dtype | N
     return _finite(subject.objective, list(batch[:2]), batch[2], case, half)
 
 
-def gradients(subject: Subject) -> Outcome:
+def gradients(subject: Subject) -> CheckResult:
     embedding, logits, target = batch = subject.mixed_batch()
     _as_trained(subject, batch, "on an ordinary batch")
     for term in subject.objective.each:
@@ -77,10 +77,10 @@ def gradients(subject: Subject) -> Outcome:
                 f"{type(term.loss).__name__} is off from finite differences by {error:.2g} (relative; "
                 f"{allowed:g} is allowed). Is part of it detached?"
             )
-    return Outcome("ok")
+    return CheckResult("ok")
 
 
-def extremes(subject: Subject) -> Outcome:
+def extremes(subject: Subject) -> CheckResult:
     embedding, _, target = subject.mixed_batch()
     right = 2.0 * F.one_hot(target, subject.num_classes) - 1
     for size in (0, 10, 100, 1e4):
@@ -89,10 +89,10 @@ def extremes(subject: Subject) -> Outcome:
     for size in (1e-4, 1e4):
         _as_trained(subject, (size * embedding, right, target), f"on embeddings of about {size:g}")
     _as_trained(subject, (torch.ones_like(embedding), right, target), "when all embeddings are the same")
-    return Outcome("ok")
+    return CheckResult("ok")
 
 
-def half_precision(subject: Subject) -> Outcome:
+def half_precision(subject: Subject) -> CheckResult:
     embedding, logits, target = subject.mixed_batch()
     logits[:8] += 12 * F.one_hot(target[:8], subject.num_classes)  # p_t rounds to 1 in half precision
     batches = {half: (embedding.to(half), logits.to(half), target) for half in HALVES}
@@ -110,10 +110,10 @@ def half_precision(subject: Subject) -> Outcome:
                 total += term.coefficient * _finite(term.loss, [input], target, f"in {half}", half).sum()
             _agree(total, exact[half], half)
     except Exception as error:
-        return Outcome(
+        return CheckResult(
             "note", f"safe in losslab, which casts to float32. Without that cast, {_describe(error)}"
         )
-    return Outcome("ok")
+    return CheckResult("ok")
 
 
 def _agree(value: Tensor, exact: Tensor, half: torch.dtype) -> None:
@@ -121,15 +121,15 @@ def _agree(value: Tensor, exact: Tensor, half: torch.dtype) -> None:
         raise CheckError(f"the value is {value:.4g} in {half} and {exact:.4g} in float32")
 
 
-def _on_labels(labels: Callable[[int], list[int]], case: str) -> Callable[[Subject], Outcome]:
-    def check(subject: Subject) -> Outcome:
+def _on_labels(labels: Callable[[int], list[int]], case: str) -> Callable[[Subject], CheckResult]:
+    def check(subject: Subject) -> CheckResult:
         _as_trained(subject, subject.batch(labels(subject.num_classes)), case)
-        return Outcome("ok")
+        return CheckResult("ok")
 
     return check
 
 
-CHECKS: dict[str, Callable[[Subject], Outcome]] = {
+CHECKS: dict[str, Callable[[Subject], CheckResult]] = {
     "gradients": gradients,
     "extreme inputs": extremes,
     "half precision": half_precision,

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from losslab.config.compose import Config, flatten
 from losslab.training.objective import Objective
-from losslab.trials.build import build_objective
+from losslab.trials.objective import build_objective
 
 CLASSES = 10
 EMBEDDING_SIZE = 512

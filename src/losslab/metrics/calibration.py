@@ -10,6 +10,8 @@ from torchmetrics.functional.classification import binary_calibration_error
 
 BINS = 15
 TEMPERATURES = (0.05, 20.0)  # bounded, since a perfect validation score would drive it to 0
+# torchmetrics would put a confidence of exactly 1 in a sixteenth bin.
+ALMOST_ONE = 1 - 2 * torch.finfo(torch.float32).eps
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
@@ -23,27 +25,17 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     return math.exp(fit.x)
 
 
-def calibration_scores(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    confidence, correct = _answers(logits, labels)
-    return {
-        "nll": F.cross_entropy(logits, labels),
-        "ece": binary_calibration_error(confidence, correct, n_bins=BINS, validate_args=False),
-    }
+def calibration_error(confidence: Tensor, correct: Tensor) -> Tensor:
+    confidence = confidence.clamp(max=ALMOST_ONE)
+    return binary_calibration_error(confidence, correct.long(), n_bins=BINS, validate_args=False)
 
 
-def reliability(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+def reliability(confidence: Tensor, correct: Tensor) -> dict[str, Tensor]:
     """Mean confidence and accuracy in each bin of confidence; NaN in an empty one."""
-    confidence, correct = _answers(logits, labels)
-    bins = (confidence * BINS).long()
+    bins = (confidence.clamp(max=ALMOST_ONE) * BINS).long()
     count = bins.bincount(minlength=BINS)
     return {
         "confidence": bins.bincount(confidence, minlength=BINS) / count,
         "accuracy": bins.bincount(correct.float(), minlength=BINS) / count,
         "count": count,
     }
-
-
-def _answers(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    # Below 1, because torchmetrics would put a confidence of exactly 1 in a sixteenth bin.
-    confidence = logits.softmax(1).amax(1).clamp(max=1 - 2 * torch.finfo(torch.float32).eps)
-    return confidence, (logits.argmax(1) == labels).long()

@@ -1,25 +1,15 @@
-"""How well k-means finds the classes in the embeddings."""
+"""How well some clusters match the classes. torchmetrics' NMI would build a table of every pair of them."""
 
-import torch
 from torch import Tensor
-from torchmetrics.functional.clustering import normalized_mutual_info_score
-
-from losslab.metrics.kmeans import kmeans
-
-
-def cluster_scores(unit: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    """NMI and pair-F1 of unit-length embeddings [N, D], with k the number of classes among `labels`."""
-    k = len(labels.unique())
-    return compare_clusters(kmeans(unit, k).cpu(), labels.cpu()) if k > 1 else {}
 
 
 def compare_clusters(clusters: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """NMI, with the arithmetic mean, and F1 over pairs of images."""
     both = labels * (clusters.max() + 1) + clusters
-    with torch.sparse.check_sparse_tensor_invariants():  # torch warns unless this is chosen
-        nmi = normalized_mutual_info_score(clusters, labels, average_method="arithmetic")
-    return {"nmi": nmi, "pair_f1": 2 * _pairs(both) / (_pairs(labels) + _pairs(clusters))}
-
-
-def _pairs(groups: Tensor) -> Tensor:
-    sizes = groups.unique(return_counts=True)[1].double()
-    return (sizes * (sizes - 1) / 2).sum()
+    sizes = [groups.unique(return_counts=True)[1].double() for groups in (labels, clusters, both)]
+    entropy = [-(size / len(labels) * (size / len(labels)).log()).sum() for size in sizes]
+    pairs = [(size * (size - 1) / 2).sum() for size in sizes]
+    return {
+        "nmi": (2 - 2 * entropy[2] / (entropy[0] + entropy[1])).clamp(min=0),
+        "pair_f1": 2 * pairs[2] / (pairs[0] + pairs[1]),
+    }

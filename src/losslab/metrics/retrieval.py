@@ -1,4 +1,4 @@
-"""Recall@K, in blocks."""
+"""What Recall@K needs of each image, in blocks."""
 
 import math
 
@@ -6,17 +6,15 @@ import torch
 from torch import Tensor
 
 from losslab.metrics.products import products
-from losslab.scoreboard import RECALL_AT
+from losslab.records.images import NO_NEIGHBOUR
 
 
-def recall_scores(unit: Tensor, labels: Tensor, block: int | None = None) -> dict[str, Tensor]:
-    """The share of unit-length embeddings [N, D] that have one of their class among the k nearest others.
+def neighbour_ranks(unit: Tensor, labels: Tensor, block: int | None = None) -> Tensor:
+    """For each unit-length embedding [N, D], how many of other classes are as near as its nearest classmate.
 
-    No neighbour list is needed: a query is a hit when fewer than k images of other classes are as near
-    as its nearest classmate. Ties count against it, so that collapsed embeddings cannot score well.
+    It is a hit for Recall@K when fewer than K are, so no list of neighbours is needed. Ties count against
+    it, so that collapsed embeddings cannot score well.
     """
-    if len(labels) < 2:
-        return {}
     block = block or (8192 if unit.is_cuda else 512)
     labels, order = labels.sort(stable=True)
     points, classes = unit[order].split(block), labels.split(block)
@@ -46,4 +44,4 @@ def recall_scores(unit: Tensor, labels: Tensor, block: int | None = None) -> dic
         if i != j:
             ranks[j].add_(torch.ge(similarity, nearest[j], out=torch.empty_like(similarity)).sum(0))
         ranks[i].add_(similarity.ge_(nearest[i][:, None]).sum(1))
-    return {f"recall@{k}": ((rank < k) & classmate.isfinite()).double().mean() for k in RECALL_AT}
+    return rank.long().where(classmate.isfinite(), NO_NEIGHBOUR)[order.argsort()]

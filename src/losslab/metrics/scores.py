@@ -1,52 +1,95 @@
-"""Every metric of one split, as plain numbers."""
+"""Every metric of one split: first each image's answer, then the scores that follow from those."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from losslab.metrics.calibration import calibration_scores, reliability
+from losslab.metrics.calibration import calibration_error, reliability
 from losslab.metrics.classification import class_scores, confusion_cells, per_class_scores
-from losslab.metrics.clustering import cluster_scores
-from losslab.metrics.retrieval import recall_scores
-from losslab.scoreboard import METRICS
+from losslab.metrics.clustering import compare_clusters
+from losslab.metrics.kmeans import kmeans
+from losslab.metrics.retrieval import neighbour_ranks
+from losslab.records.images import NO_NEIGHBOUR, Answers, Bins, Details, PerClass
+from losslab.records.trial import Scores
+from losslab.scoreboard import METRICS, RECALL_AT
 
-Scores = dict[str, float | None]
+BLOCK_CELLS = 2**24  # logits that are held at a time
+MAX_PROBABILITIES = 2**26  # images times classes
 
 
-def score(embedding: Tensor, logits: Tensor, labels: Tensor, temperature: float) -> Scores:
-    """From embedding [N, D], logits [N, K] and labels [N]. A metric is None where it is undefined."""
-    with torch.autocast(logits.device.type, enabled=False):
-        logits, unit = logits.float(), F.normalize(embedding.float())
-        scaled = calibration_scores(logits / temperature, labels)
-        values = {
-            **class_scores(logits.argmax(1), labels, logits.shape[1]),
-            **calibration_scores(logits, labels),
-            **{f"{key}_scaled": value for key, value in scaled.items()},
-            **cluster_scores(unit, labels),
-            **recall_scores(unit, labels),
+@torch.no_grad()
+def answer(
+    embedding: Tensor, classify: Callable[[Tensor], Tensor], labels: Tensor, temperature: float
+) -> Answers:
+    """From float32 embeddings [N, D], a function that turns some of them into logits, and labels [N]."""
+    with torch.autocast(embedding.device.type, enabled=False):
+        classes = classify(embedding[:1]).shape[1]
+        rows, whole = max(1, BLOCK_CELLS // classes), len(labels) * classes <= MAX_PROBABILITIES
+        blocks = [
+            _from_logits(classify(block), truth, temperature, keep_probabilities=whole)
+            for block, truth in zip(embedding.split(rows), labels.split(rows), strict=True)
+        ]
+        unit = F.normalize(embedding)
+        columns = {key: torch.cat([block[key] for block in blocks]) for key in blocks[0]} | {
+            "label": labels,
+            "cluster": kmeans(unit, len(labels.unique())),
+            "neighbour_rank": neighbour_ranks(unit, labels),
         }
+    return Answers(**{key: column.cpu().numpy() for key, column in columns.items()})
+
+
+def _from_logits(
+    logits: Tensor, labels: Tensor, temperature: float, *, keep_probabilities: bool
+) -> dict[str, Tensor]:
+    probabilities = (logits / temperature).softmax(1)
+    return {
+        "predicted": logits.argmax(1),
+        "label_rank": (logits >= logits.gather(1, labels[:, None])).sum(1) - 1,
+        "confidence": logits.softmax(1).amax(1),
+        "confidence_scaled": probabilities.amax(1),
+        "nll": F.cross_entropy(logits, labels, reduction="none"),
+        "nll_scaled": F.cross_entropy(logits / temperature, labels, reduction="none"),
+    } | ({"probabilities": probabilities} if keep_probabilities else {})
+
+
+def score(answers: Answers) -> Scores:
+    """A metric is None where it is undefined."""
+    each = _tensors(answers)
+    labels, correct, ranks = each["label"], each["predicted"] == each["label"], each["neighbour_rank"]
+    values = class_scores(each["predicted"], labels)
+    for suffix in ("", "_scaled"):
+        values[f"nll{suffix}"] = each[f"nll{suffix}"].mean()
+        values[f"ece{suffix}"] = calibration_error(each[f"confidence{suffix}"], correct)
+    if len(labels.unique()) > 1:
+        values |= compare_clusters(each["cluster"], labels)
+    if len(labels) > 1:
+        values |= {f"recall@{k}": ((ranks < k) & (ranks != NO_NEIGHBOUR)).double().mean() for k in RECALL_AT}
     return {key: _plain(values[key].item()) if key in values else None for key in METRICS}
 
 
-def details(logits: Tensor, labels: Tensor, temperature: float) -> dict[str, Any]:
-    """Per-class scores, the confusion matrix, and reliability before and after temperature scaling."""
-    arguments = (logits.argmax(1), labels, logits.shape[1])
-    return {
-        "per_class": _lists(per_class_scores(*arguments)),
-        "confusion": confusion_cells(*arguments).tolist(),
-        "reliability": {
-            "raw": _lists(reliability(logits, labels)),
-            "scaled": _lists(reliability(logits / temperature, labels)),
+def details(answers: Answers, num_classes: int) -> Details:
+    each = _tensors(answers)
+    predicted, labels = each["predicted"], each["label"]
+    return Details(
+        PerClass(**_lists(per_class_scores(predicted, labels, num_classes))),
+        confusion_cells(predicted, labels, num_classes).tolist(),
+        {
+            kind: Bins(**_lists(reliability(each[column], predicted == labels)))
+            for kind, column in (("raw", "confidence"), ("scaled", "confidence_scaled"))
         },
-    }
+    )
+
+
+def _tensors(answers: Answers) -> dict[str, Tensor]:
+    return {key: torch.from_numpy(column) for key, column in vars(answers).items() if column is not None}
 
 
 def _plain(value: float) -> float | None:
     return round(value, 8) if math.isfinite(value) else None
 
 
-def _lists(columns: dict[str, Tensor]) -> dict[str, list[float | None]]:
+def _lists(columns: dict[str, Tensor]) -> dict[str, list]:
     return {key: [_plain(value) for value in column.tolist()] for key, column in columns.items()}

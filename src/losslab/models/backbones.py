@@ -14,8 +14,9 @@ from torchvision.models.googlenet import BasicConv2d
 from torchvision.models.resnet import BasicBlock, conv1x1
 
 from losslab.errors import UserError
+from losslab.models.classifier import IMAGENET_MEAN, IMAGENET_STD
 
-IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "input_size": (3, 224, 224)}
+IMAGENET = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD, "input_size": (3, 224, 224)}
 
 
 def resnet18(*, stem: str, pretrained: bool = False) -> nn.Module:

@@ -1,33 +1,48 @@
 """The one model shape: a backbone, an optional projection, and a classifier."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from losslab.errors import UserError
 from losslab.models.small_maps import shortcut_small_maps
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 @dataclass(frozen=True)
 class Architecture:
     """All that is needed to build a model again, as JSON values."""
 
-    backbone: dict[str, Any]  # its `_target_` and arguments
-    stem: str
-    input_size: int
-    embedding_size: int | None
     num_classes: int
-    mean: list[float]  # per channel, of pixels scaled to 0..1
-    std: list[float]
+    input_size: int
+    embedding_size: int | None = None
+    mean: Sequence[float] = IMAGENET_MEAN  # per channel, of pixels scaled to 0..1
+    std: Sequence[float] = IMAGENET_STD
+    backbone: dict[str, Any] = field(default_factory=dict)  # its `_target_` and arguments
+    stem: str = "standard"
     cosine_scale: float | None = None
 
 
+class Head(nn.Linear):
+    """With a `cosine_scale`, logits are that multiple of the cosine between embedding and class weight."""
+
+    cosine_scale: float | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            if self.cosine_scale is None:
+                return super().forward(input)
+            return self.cosine_scale * F.linear(F.normalize(input), F.normalize(self.weight))
+
+
 class Classifier(nn.Module):
-    """Pixels 0..255 [B, 1 or 3, H, W] in; embedding [B, D] and logits [B, K] out, both float32."""
+    """Images [B, 1 or 3, H, W], as uint8 or from 0 to 1, give float32 embeddings [B, D] and logits [B, K]."""
 
     shift: Tensor
     scale: Tensor
@@ -45,8 +60,7 @@ class Classifier(nn.Module):
         self.projection = (
             nn.Linear(width, self.embedding_size) if architecture.embedding_size else nn.Identity()
         )
-        self.head = nn.Linear(self.embedding_size, architecture.num_classes)
-        self.cosine_scale: float | None = None
+        self.head = Head(self.embedding_size, architecture.num_classes)
         self._frozen: list[nn.Module] = []
         self.set_cosine_scale(architecture.cosine_scale)
 
@@ -54,13 +68,13 @@ class Classifier(nn.Module):
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def set_cosine_scale(self, scale: float | None) -> None:
-        """With a scale, logits are that multiple of the cosine between embedding and class weight."""
-        self.cosine_scale = scale
+        self.architecture = replace(self.architecture, cosine_scale=scale)
+        self.head.cosine_scale = scale
         self.head.bias.requires_grad_(scale is None)
 
     def freeze(self, part: str) -> None:
         """Keep the weights and the running statistics of `batchnorm` or of the `backbone` as they are."""
-        norms: list[nn.Module] = [each for each in self.backbone.modules() if isinstance(each, _BatchNorm)]
+        norms: list[nn.Module] = [each for each in self.backbone.modules() if isinstance(each, BATCH_NORMS)]
         self._frozen = {"none": [], "batchnorm": norms, "backbone": [self.backbone]}[part]
         for layer in self._frozen:
             layer.requires_grad_(False)
@@ -73,23 +87,18 @@ class Classifier(nn.Module):
         return self
 
     def embed(self, images: Tensor) -> Tensor:
-        pixels = images.float()
-        if pixels.shape[-1] != (size := self.architecture.input_size):
-            pixels = F.interpolate(pixels, (size, size), mode="bilinear", antialias=size < pixels.shape[-1])
+        pixels = 255 * images.float() if images.is_floating_point() else images.float()
+        size, sides = self.architecture.input_size, pixels.shape[-2:]
+        if sides != (size, size):
+            pixels = F.interpolate(pixels, (size, size), mode="bilinear", antialias=size < max(sides))
         pixels = (pixels - self.shift) / self.scale  # also spreads grey over three channels
         features = self.backbone(pixels.contiguous(memory_format=torch.channels_last))
         with torch.autocast(features.device.type, enabled=False):
             return self.projection(features.float())
 
-    def classify(self, embedding: Tensor) -> Tensor:
-        with torch.autocast(embedding.device.type, enabled=False):
-            if self.cosine_scale is None:
-                return self.head(embedding)
-            return self.cosine_scale * F.linear(F.normalize(embedding), F.normalize(self.head.weight))
-
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self.embed(images)
-        return embedding, self.classify(embedding)
+        return embedding, self.head(embedding)
 
 
 def _feature_width(backbone: nn.Module, architecture: Architecture) -> int:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -16,8 +17,9 @@ from losslab.models.backbones import BUILT_IN
 from losslab.models.classifier import Architecture, Classifier
 from losslab.storage.atomic import atomic_path
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks HASHES, and the preprocessing's later keys
 LOSS_PREFIX = "objective."
+HASHES = ("seen", "tested")  # the card's fields that are stored as tensors
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,21 @@ class ModelCard:
     preprocessing: dict[str, Any]
     temperature: float
     data: dict[str, Any]  # the data's plain settings, without paths, and its `fingerprint`
+    seen: np.ndarray | None = None  # the hashes of the training and validation images
+    tested: np.ndarray | None = None  # and of the test images
 
 
 def save_model(path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard) -> None:
-    card = replace(card, architecture=replace(card.architecture, cosine_scale=model.cosine_scale))
+    header = asdict(card)
     state = model.state_dict() | {LOSS_PREFIX + key: value for key, value in loss_state.items()}
     tensors = {
         key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in state.items()
     }
+    for name in HASHES:
+        if (hashes := header.pop(name)) is not None:
+            tensors[f"images.{name}"] = torch.from_numpy(np.unique(hashes).view(np.int64))
     with atomic_path(path) as partial:
-        metadata = {"losslab": json.dumps({"format": FORMAT, **asdict(card)})}
+        metadata = {"losslab": json.dumps({"format": FORMAT, **header})}
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
@@ -49,8 +56,11 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
         if text is None:
             return tensors, None
         fields = json.loads(text)
-        if (version := fields.pop("format")) != FORMAT:
+        if (version := fields.pop("format")) > FORMAT:
             raise UserError(f"{path} has format {version}, from a newer losslab. Upgrade to open it.")
+        for name in HASHES:
+            if f"images.{name}" in tensors:
+                fields[name] = tensors.pop(f"images.{name}").numpy().view(np.uint64)
         return tensors, ModelCard(**fields | {"architecture": Architecture(**fields["architecture"])})
     except (OSError, safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"{path} is damaged, or is not a safetensors file: {error}") from error

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from losslab.report.stored import Details, Study
+from losslab.phrases import count, listing
+from losslab.records.images import Details, read_details
+from losslab.records.study import Study
+from losslab.records.verdict import Verdict
 from losslab.report.table import Cell, Spread, Table
-from losslab.report.verdict import Verdict
-from losslab.report.wording import count, listing
 
 IMBALANCED_FROM = 2  # the largest class's training images over the smallest's
 CONFUSIONS_PER_LOSS = 5
@@ -43,11 +44,12 @@ class ClassResults:
 def read_class_results(study: Study, verdict: Verdict) -> ClassResults | None:
     for first in (winner.finished[0] for winner in verdict.winners.values()):
         if first.classes and first.class_counts and len(first.classes) == len(first.class_counts):
-            details = {
-                loss: [one for trial in winner.finished if (one := study.details(trial, len(first.classes)))]
-                for loss, winner in verdict.winners.items()
-            }
-            details = {loss: seeds for loss, seeds in details.items() if seeds}
+            details: dict[str, list[Details]] = {}
+            for loss, winner in verdict.winners.items():
+                for trial in winner.finished:
+                    with study.skipping_unreadable():
+                        one = read_details(trial.folder, len(first.classes))
+                        details.setdefault(loss, []).append(one)
             return ClassResults(first.classes, first.class_counts, details) if details else None
     return None
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from losslab.errors import UserError
+from losslab.phrases import count, listing
+from losslab.records.groups import group_trials
+from losslab.records.study import read_study
+from losslab.records.verdict import judge
 from losslab.report import scores
 from losslab.report.figures.style import Chart, drawing
-from losslab.report.groups import group_trials
 from losslab.report.page import Chapter, Exhibit, render
 from losslab.report.problems import problems
 from losslab.report.sections import exhibits
-from losslab.report.stored import read_study
 from losslab.report.table import Plain, Table
-from losslab.report.verdict import judge
-from losslab.report.wording import count, listing, sentence, titles
+from losslab.report.wording import sentence, titles
 from losslab.scoreboard import METRICS
 from losslab.storage.atomic import write_json, write_text
 
@@ -55,7 +56,7 @@ def write_report(
     if metric is not None and metric not in METRICS:
         raise UserError(f"metric={metric} is not a metric. Choose from {', '.join(METRICS)}.")
     study = read_study(folder)
-    losses = sorted({trial.settings["loss.name"] for trial in study.trials})
+    losses = sorted({trial.loss for trial in study.trials})
     if losses and baseline not in (DEFAULT_BASELINE, *losses):
         raise UserError(f"baseline={baseline} is not a loss in {folder}. Choose {listing(losses, 'or')}.")
     out = out or folder / "report"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from losslab.report.groups import Group
+from losslab.phrases import count, printable
+from losslab.records.groups import Group
+from losslab.records.study import Study
 from losslab.report.problems import unfinished
 from losslab.report.sections import FOLDED
-from losslab.report.stored import Study
 from losslab.report.table import Table
-from losslab.report.wording import count, printable
 
 MAX_ROWS = 1000  # on the page; the files hold every row
 MAX_TRACEBACKS = 20

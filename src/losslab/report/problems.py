@@ -1,6 +1,7 @@
 """The trials and files that gave no result, and why."""
 
-from losslab.report.stored import Study, Trial
+from losslab.records.study import Study
+from losslab.records.trial import Trial
 from losslab.report.table import Cell, Table
 
 _ORDER = ("failed", "interrupted", "running", "missing", "stopped")
@@ -25,8 +26,9 @@ def problems(study: Study) -> Table:
     ]
     for trial in unfinished(study):
         why = trial.error.message if trial.error and trial.state == "failed" else _MEANING[trial.state]
-        loss = trial.settings["loss.name"]
-        rows.append([trial.folder.name, trial.state, loss, trial.seed, trial.epochs, " ".join(why.split())])
+        rows.append(
+            [trial.folder.name, trial.state, trial.loss, trial.seed, trial.epochs, " ".join(why.split())]
+        )
     return Table(
         "unfinished",
         "Trials without a result",

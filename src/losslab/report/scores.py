@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from losslab.report.groups import Setting
+from losslab.phrases import listing
+from losslab.records.groups import Setting
+from losslab.records.verdict import Verdict
 from losslab.report.table import Cell, Spread, Table
-from losslab.report.verdict import Verdict
-from losslab.report.wording import listing, remark, setting_labels
+from losslab.report.wording import remark, setting_labels
 from losslab.scoreboard import RECALL_AT
 
 HEADLINE_METRICS = ("f1", "pair_f1", "nmi", "accuracy")
@@ -19,7 +20,7 @@ def comparisons(verdict: Verdict) -> Table:
     rows: list[list[Cell]] = [
         [
             one.loss,
-            one.outcome,
+            one.finding,
             one.mean,
             *(one.interval or (None, None)),
             len(one.differences),
@@ -43,10 +44,10 @@ def comparisons(verdict: Verdict) -> Table:
 
 def scoreboard(verdict: Verdict) -> Table:
     metrics = [verdict.metric] * (verdict.metric not in HEADLINE_METRICS) + list(HEADLINE_METRICS)
-    labels = setting_labels(verdict.searches)
+    labels = setting_labels(verdict.rankings)
     rows: list[list[Cell]] = []
     fitted = []
-    for found in verdict.searches:
+    for found in verdict.rankings:
         finished = found.winner.finished if found.winner else []
         judged = [found.winner] if found.winner else found.settings
         if any(trial.classifier == "fitted" for trial in finished):
@@ -59,11 +60,11 @@ def scoreboard(verdict: Verdict) -> Table:
                 len(finished),
                 sum(len(setting.seeds("failed")) for setting in judged),
                 found.tried,
-                Spread.of((trial.timings or {}).get("train") for trial in finished).mean,
+                Spread.of(trial.timings.get("train") for trial in finished).mean,
             ]
         )
     note = "Test scores of each loss's validation winner: mean ± standard deviation over its finished seeds."
-    if any(found.spent for found in verdict.searches):
+    if any(found.spent for found in verdict.rankings):
         note += (
             " They include the seeds that chose it, so a loss that tried many settings looks a little better."
         )
@@ -86,17 +87,17 @@ def calibration(verdict: Verdict) -> Table:
 def _by_loss(verdict: Verdict, name: str, title: str, note: str, metrics: Sequence[str]) -> Table:
     rows: list[list[Cell]] = [
         [found.loss, *(_spread(found.winner, metric) for metric in metrics), len(found.winner.finished)]
-        for found in verdict.searches
+        for found in verdict.rankings
         if found.winner
     ]
     return Table(name, title, note, ["loss", *metrics, "seeds"], rows)
 
 
 def settings(verdict: Verdict) -> Table:
-    labels = setting_labels(verdict.searches)
+    labels = setting_labels(verdict.rankings)
     rows: list[list[Cell]] = []
-    for found in verdict.searches:
-        ranks = {setting: rank for rank, setting in enumerate(found.ranking, 1)}
+    for found in verdict.rankings:
+        ranks = {setting: rank for rank, setting in enumerate(found.scores, 1)}
         for setting in [*ranks, *(setting for setting in found.settings if setting not in ranks)]:
             used = [seed for seed in found.seeds if seed in setting.seeds("finished") and setting in ranks]
             rows.append(
@@ -104,7 +105,7 @@ def settings(verdict: Verdict) -> Table:
                     found.loss,
                     labels[setting],
                     ranks.get(setting),
-                    found.ranking.get(setting),
+                    found.scores.get(setting),
                     " ".join(map(str, used)),
                     *(len(setting.seeds(state)) for state in ("finished", "failed", "stopped")),
                 ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from losslab.records.study import Study
+from losslab.records.verdict import Verdict
 from losslab.report import classes, scores
 from losslab.report.figures import curves
 from losslab.report.figures.confusion import confusion
@@ -10,9 +12,7 @@ from losslab.report.figures.heatmap import heatmaps
 from losslab.report.figures.per_class import per_class
 from losslab.report.figures.reliability import reliability
 from losslab.report.figures.style import Chart, loss_colours
-from losslab.report.stored import Study
 from losslab.report.table import Table
-from losslab.report.verdict import Verdict
 
 # Tables for look-up, which the page keeps closed until asked.
 FOLDED = ("settings", "per-class-f1", "per-class-precision", "per-class-recall", "confusions")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
-from losslab.report.wording import printable
+from losslab.phrases import printable
 from losslab.storage.atomic import write_text
 from losslab.storage.tables import write_csv
 

@@ -1,30 +1,15 @@
 """The verdict, settings and groups in words."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from losslab.report.groups import Group, Setting, varying
-from losslab.report.verdict import Comparison, Verdict
-from losslab.report.winners import Search
+from losslab.phrases import count, listing, printable
+from losslab.records.groups import Group, Setting, varying
+from losslab.records.ranking import Ranking
+from losslab.records.verdict import Comparison, Verdict
 
 _NAMED_IN_TITLE = ("data.name", "model.name", "trainer.max_epochs")
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: object) -> str:
-    """Spell out the characters that would break a line, a file's encoding or an SVG."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listing(items: Iterable[object], last: str = "and") -> str:
-    *others, final = map(str, items)
-    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def seed_list(seeds: Sequence[int]) -> str:
@@ -39,11 +24,11 @@ def assignments(values: Mapping[str, Any], keys: Iterable[str]) -> str:
     return ", ".join(f"{short(key)}={values[key]}" for key in keys if key in values)
 
 
-def setting_labels(searches: Sequence[Search]) -> dict[Setting, str]:
+def setting_labels(rankings: Sequence[Ranking]) -> dict[Setting, str]:
     """What tells each setting apart: the keys swept for its loss, and any recipe not shared by all."""
-    recipe = varying([setting.values for found in searches for setting in found.settings])
+    recipe = varying([setting.values for found in rankings for setting in found.settings])
     labels: dict[Setting, str] = {}
-    for found in searches:
+    for found in rankings:
         keys = varying([setting.values for setting in found.settings])
         keys += [key for key in recipe if not key.startswith("loss") and key not in keys]
         keys = [key for key in keys if key.startswith("loss") or not key.endswith("._target_")]
@@ -77,7 +62,7 @@ def _title(group: Group) -> str:
 def sentence(group: Group, verdict: Verdict) -> str:
     """The whole verdict, with every caveat that bears on it."""
     clauses = _findings(verdict) if verdict.comparisons else [_why_none(group, verdict)]
-    for found in verdict.searches:
+    for found in verdict.rankings:
         if found.winner and (failed := found.winner.seeds("failed")):
             clauses.append(f"{found.loss} failed on {len(failed)} of {len(found.winner.settled)} seeds")
         elif not found.winner and verdict.comparisons:
@@ -90,14 +75,14 @@ def sentence(group: Group, verdict: Verdict) -> str:
 
 def _findings(verdict: Verdict) -> list[str]:
     clauses = []
-    for outcome in ("better", "worse"):
-        if decided := [one for one in verdict.comparisons if one.outcome == outcome]:
+    for finding in ("better", "worse"):
+        if decided := [one for one in verdict.comparisons if one.finding == finding]:
             names = listing(f"{one.loss} ({one.mean:+.4f})" for one in decided)
             names = decided[0].loss if len(verdict.comparisons) == 1 else names
             clauses.append(
-                f"{names} {'is' if len(decided) == 1 else 'are'} {outcome} than {verdict.baseline}"
+                f"{names} {'is' if len(decided) == 1 else 'are'} {finding} than {verdict.baseline}"
             )
-    undecided = [one for one in verdict.comparisons if one.outcome == "cannot tell"]
+    undecided = [one for one in verdict.comparisons if one.finding == "cannot tell"]
     if unclear := [one for one in undecided if not one.withheld]:
         fewest, most = (pick(len(one.differences) for one in unclear) for pick in (min, max))
         seeds = f"{fewest} to " * (fewest < most) + count(most, "seed") if most else "no usable seed"

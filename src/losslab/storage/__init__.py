@@ -1,1 +1,1 @@
-"""Writing files so that a kill, a full disk or a spreadsheet cannot spoil them."""
+"""Writing files that survive a kill or a full disk, and stay text in a spreadsheet."""

@@ -25,3 +25,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
         writer.writerows(map(as_text, row) for row in rows)
+
+
+def from_text(cell: str) -> str:
+    return cell.removeprefix("'")

@@ -14,6 +14,10 @@ from losslab.config.compose import Composer, Config
 from losslab.errors import UserError
 
 MAX_TRIALS = 100_000
+HYDRA_SETTINGS = (
+    *("hydra/launcher", "hydra.launcher.", "hydra/sweeper", "hydra.sweeper.params"),
+    *("hydra.mode", "hydra.searchpath", "hydra.job.name"),
+)
 
 Axes = dict[str, list[str]]  # for each key, its overrides
 
@@ -25,14 +29,15 @@ class Point:
     config: Config
     swept: tuple[str, ...]  # the overrides that tell it from the other cells, in the order given
 
-    @property
-    def label(self) -> str:
-        return " ".join(self.swept)
-
 
 def plan(composer: Composer, overrides: Sequence[str], *, multirun: bool) -> tuple[list[Point], bool]:
     """The distinct cells, and whether this is a sweep: an experiment can ask for one, as -m does."""
     typed = _axes(composer, overrides)
+    for key in (each.lstrip("+~") for each in typed):
+        if key.startswith(("hydra.", "hydra/")) and not key.startswith(HYDRA_SETTINGS):
+            raise UserError(
+                f"{key} would have no effect, since losslab makes the folders and logs. See output_dir."
+            )
     first = [values[0] for values in typed.values() if not composer.is_plain(values[0])]
     hydra = composer.load(first).hydra
     if hydra.sweeper._target_.rpartition(".")[2] != "BasicSweeper":

@@ -4,49 +4,69 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from losslab.errors import UserError
+from losslab.trials.job import Ended, Job, Message
 
-GRACE_SECONDS = 60
+GRACE_SECONDS, STUCK_SECONDS = 30, 3
 # By default glibc hands each large tensor back to the system, and every step faults it in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+MISSING_KERNELS_ON_CPU = {"PYTORCH_ENABLE_MPS_FALLBACK": "1"}
 
 
 class Worker:
     def __init__(self, environment: Mapping[str, str] | None = None, *, warm: bool = False) -> None:
         ours, theirs = socket.socketpair()
-        lifeline, self._lifeline = os.pipe()
+        lifeline, self.lifeline = os.pipe()
         paths = {"PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path)}
         arguments = map(str, (theirs.fileno(), lifeline, int(warm)))
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "losslab.sweeps.worker", *arguments],
             pass_fds=(theirs.fileno(), lifeline),
-            env=KEEP_FREED_MEMORY | dict(os.environ) | paths | dict(environment or {}),
+            env=KEEP_FREED_MEMORY
+            | MISSING_KERNELS_ON_CPU
+            | dict(os.environ)
+            | paths
+            | dict(environment or {}),
         )
         theirs.close()
         os.close(lifeline)
         self.connection = Connection(ours.detach())
+        self.state = "new"
 
-    def release(self) -> None:
+    def send(self, job: Job) -> None:
+        self.state = "working"
+        with suppress(OSError):  # a dead worker is noticed when it is listened to
+            self.connection.send(job)
+
+    def receive(self) -> Message | None:
+        """None if the process has died."""
         try:
-            self.process.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
-        os.close(self._lifeline)
+            message: Message = self.connection.recv()
+        except (EOFError, OSError):
+            return None
+        self.state = "idle" if isinstance(message, Ended) else self.state
+        return message
 
 
-def stop(workers: Iterable[Worker]) -> None:
-    """A worker in mid-trial records that it was interrupted."""
-    workers = list(workers)
+def stop(workers: Iterable[Worker], *, failed: bool = False) -> None:
+    """A worker in mid-trial records that it was interrupted. After one rank `failed`, others may be stuck."""
+    workers, deadline = list(workers), time.monotonic() + (STUCK_SECONDS if failed else GRACE_SECONDS)
     for worker in workers:
-        worker.process.terminate()
+        if worker.state != "idle":  # an idle one ends by itself, so that loggers can clear up
+            worker.process.terminate()
         worker.connection.close()
     for worker in workers:
-        worker.release()
+        with suppress(subprocess.TimeoutExpired):
+            worker.process.wait(max(0, deadline - time.monotonic()))
+        worker.process.kill()
+        worker.process.wait()
+        os.close(worker.lifeline)
 
 
 def start_ranks(devices: int, nodes: int, meeting_place: Path) -> list[Worker]:

@@ -1,100 +1,58 @@
 """Which of a grid's trials are trained, and for how long. Every search leaves ordinary trials behind."""
 
-import json
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from losslab.errors import UserError
-from losslab.scoreboard import TUNED, merit
-from losslab.trials.trial import Outcome, Trial
+from losslab.records.groups import Setting
+from losslab.records.ranking import rank
 
 HALVING_BUDGET = 0.25
 
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    trial: Trial
-    swept: tuple[str, ...]
-
-    @property
-    def label(self) -> str:
-        return " ".join(self.swept) or self.trial.folder.name
+Train = Callable[[Sequence[Setting], int | None], None]  # trains them up to an epoch, or to the end
 
 
-Setting = list[Cell]  # cells that differ in the seed alone
-Contest = list[Setting]  # the settings of one loss, on one task
-Train = Callable[[Sequence[Cell], int | None], dict[Cell, Outcome]]  # cells and the epoch to stop after
+@dataclass(frozen=True)
+class Contest:
+    """The settings of one loss that can be compared, in the order of the plan."""
+
+    settings: list[Setting]
+    metric: str
+    epochs: int
+    swept: Mapping[Setting, Mapping[str, str]]  # each setting's overrides, in the order given
+
+    def best(self, count: int = 1, until: int | None = None) -> "Contest":
+        ranked = list(rank(self.settings, self.metric, until).scores) if self.settings else []
+        return replace(self, settings=ranked[:count])
 
 
-def contests(cells: Iterable[Cell]) -> list[Contest]:
-    grouped: dict[str, dict[str, Setting]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        settings = {key: value for key, value in cell.trial.settings.items() if key != "seed"}
-        task = {
-            key: value for key, value in settings.items() if key == "loss.name" or not key.startswith(TUNED)
-        }
-        grouped[json.dumps([task, cell.trial.identity["data"]])][json.dumps(settings)].append(cell)
-    return [list(contest.values()) for contest in grouped.values()]
-
-
-def _cells(field: Iterable[Contest]) -> list[Cell]:
-    return [cell for contest in field for setting in contest for cell in setting]
-
-
-def cell_merit(cell: Cell, outcome: Outcome, until: int | None = None) -> float:
-    """The validation score. Up to `until` it is read from those epochs alone, however many are done."""
-    metric = cell.trial.config["select"]
-    if until is not None:
-        return max(
-            (merit(metric, row[f"val_{metric}"]) for row in outcome.history[:until]), default=-math.inf
-        )
-    return merit(metric, outcome.result["val"][metric]) if outcome.done else -math.inf
-
-
-def _best(
-    contest: Contest, outcomes: dict[Cell, Outcome], count: int = 1, until: int | None = None
-) -> Contest:
-    """A setting with a failed seed is out."""
-    scored = [(fmean(cell_merit(cell, outcomes[cell], until) for cell in each), each) for each in contest]
-    ranked = sorted(scored, key=lambda pair: -pair[0])
-    return [setting for value, setting in ranked[:count] if value > -math.inf]
+def _settings(field: Iterable[Contest]) -> list[Setting]:
+    return [setting for contest in field for setting in contest.settings]
 
 
 def grid(field: list[Contest], train: Train) -> list[Setting]:
     """Everything. Like the other searches, gives each contest's winner."""
-    outcomes = train(_cells(field), None)
-    return [winner for contest in field for winner in _best(contest, outcomes)]
+    train(_settings(field), None)
+    return _settings(contest.best() for contest in field)
 
 
 def coordinate(field: list[Contest], train: Train) -> list[Setting]:
     """The paper's search: one key at a time, in order, with the others at their first or best value."""
 
-    def place(setting: Setting) -> dict[str, str]:
-        return {
-            key: value
-            for key, _, value in (each.partition("=") for each in setting[0].swept)
-            if key != "seed"
-        }
-
     def line(contest: Contest, through: Setting, turn: int) -> Contest:
-        keys = [key for key in place(through) if len({place(each).get(key) for each in contest}) > 1]
-        fixed = {key: place(through)[key] for key in keys if key not in keys[turn : turn + 1]}
-        return [
-            each
-            for each in contest
-            if all(place(each).get(key, value) == value for key, value in fixed.items())
-        ]
+        swept = contest.swept
+        keys = [key for key in swept[through] if len({swept[each].get(key) for each in contest.settings}) > 1]
+        fixed = {key: swept[through][key] for key in keys if key not in keys[turn : turn + 1]}
+        along = [one for one in contest.settings if all(swept[one].get(k, v) == v for k, v in fixed.items())]
+        return replace(contest, settings=along)
 
-    leaders = [contest[0] for contest in field]
-    outcomes: dict[Cell, Outcome] = {}
-    for turn in range(max(1, *(len(cell.swept) for cell in _cells(field)))):
+    leaders = [contest.settings[0] for contest in field]
+    for turn in range(max(1, *(len(contest.swept[one]) for contest in field for one in contest.settings))):
         lines = [line(contest, leader, turn) for contest, leader in zip(field, leaders, strict=True)]
-        outcomes |= train([cell for cell in _cells(lines) if cell not in outcomes], None)
-        leaders = [[*_best(each, outcomes), leader][0] for each, leader in zip(lines, leaders, strict=True)]
-    return [winner for leader in leaders for winner in _best([leader], outcomes)]
+        train(_settings(lines), None)
+        leaders = [[*each.best().settings, leader][0] for each, leader in zip(lines, leaders, strict=True)]
+    return _settings(contest.best() for contest in field)
 
 
 @dataclass(frozen=True)
@@ -108,23 +66,24 @@ class Rungs:
     @classmethod
     def fitting(cls, field: list[Contest]) -> "Rungs":
         """The mildest cut that stays within the budget, made as late as it can be."""
-        lengths = {cell.trial.config["trainer"]["max_epochs"] for cell in _cells(field)}
+        lengths = {contest.epochs for contest in field}
         if len(lengths) > 1:
             raise UserError("sweep.search=halving needs one value of trainer.max_epochs.")
         full = lengths.pop()
-        budget = HALVING_BUDGET * full * len(_cells(field))
-        for cut in range(3, max(3, *map(len, field)) + 1):
+        budget = HALVING_BUDGET * full * sum(len(setting.trials) for setting in _settings(field))
+        sizes = [(len(each.settings), max(len(one.trials) for one in each.settings)) for each in field]
+        for cut in range(3, max(3, *(settings for settings, _ in sizes)) + 1):
             for first in range(int(HALVING_BUDGET * full), 0, -1):
                 epochs = [*(first * 2**rung for rung in range(math.ceil(math.log2(full / first)))), full]
                 cost = sum(
-                    math.ceil(len(contest) / cut**rung) * max(map(len, contest)) * (stop - start)
-                    for contest in field
+                    math.ceil(settings / cut**rung) * seeds * (stop - start)
+                    for settings, seeds in sizes
                     for rung, (start, stop) in enumerate(zip([0, *epochs], epochs, strict=False))
                 )
                 if cost <= budget:
                     return cls(epochs, cut, cost)
         raise UserError(
-            f"sweep.search=halving cannot try {sum(map(len, field))} settings of {full} epochs and finish "
+            f"sweep.search=halving cannot try {len(_settings(field))} settings of {full} epochs and finish "
             f"each loss's best within a quarter of the grid's epochs. Use sweep.search=grid."
         )
 
@@ -133,13 +92,10 @@ def halving(field: list[Contest], train: Train) -> list[Setting]:
     """Successive halving. Survivors keep the full run's schedule, so they end as the grid's own trials."""
     rungs = Rungs.fitting(field)
     for until in rungs.epochs[:-1]:
-        open_ = [contest for contest in field if len(contest) > 1]
-        outcomes = train(_cells(open_), until)
+        train(_settings(contest for contest in field if len(contest.settings) > 1), until)
         field = [
-            _best(contest, outcomes, math.ceil(len(contest) / rungs.cut), until)
-            if len(contest) > 1
-            else contest
-            for contest in field
+            each.best(math.ceil(len(each.settings) / rungs.cut), until) if len(each.settings) > 1 else each
+            for each in field
         ]
     return grid(field, train)
 

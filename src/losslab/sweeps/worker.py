@@ -1,7 +1,6 @@
 """A process that does jobs one after another, and so pays for imports and decoded data once."""
 
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -9,34 +8,42 @@ import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
-from losslab.trials import interrupts
+from losslab import interrupts
+
+if TYPE_CHECKING:
+    from losslab.trials.job import Message
 
 REPORT_SECONDS = 0.2
 
 
 def serve(connection: Connection, *, warm: bool) -> None:
     gc.disable()  # imports make millions of objects and free none
-    from losslab.trials.run import run_job
+    from losslab.trials.job import Stepped
+    from losslab.trials.run import load_training, run_job
 
     if warm:
-        importlib.import_module("losslab.trials.session")
+        load_training()
     last = 0.0
 
-    def notify(event: object) -> None:
+    def send(message: "Message") -> None:
         nonlocal last
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
-        if not isinstance(event, float) or event.is_integer() or time.monotonic() > last + REPORT_SECONDS:
+        routine = isinstance(message, Stepped) and not message.epochs_done.is_integer()
+        if not routine or time.monotonic() > last + REPORT_SECONDS:
             last = time.monotonic()
             with suppress(OSError):  # the parent is gone, and its lifeline will say so
-                connection.send(event)
+                connection.send(message)
 
     while True:
-        connection.send(run_job(connection.recv(), notify))
-        gc.collect(2 if gc.isenabled() else 0)  # a Trainer and its module hold each other
+        job = connection.recv()
+        interrupts.raise_on(signal.SIGTERM)
+        ended = run_job(job, send)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # between jobs there is nothing to record
         interrupts.check()
+        sys.stdout.flush()
+        connection.send(ended)
+        gc.collect(2 if gc.isenabled() else 0)  # a Trainer and its module hold each other
 
 
 def _end_with_parent(lifeline: int) -> None:
@@ -47,17 +54,13 @@ def _end_with_parent(lifeline: int) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and decides
     channel, lifeline, warm = map(int, sys.argv[1:])
-    status = 0
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     try:
-        interrupts.raise_on(signal.SIGTERM)
-        threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
         serve(Connection(channel), warm=bool(warm))
     except (EOFError, ConnectionError):
         pass
     except interrupts.Interrupted as interrupted:
-        status = interrupted.exit_status
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    sys.exit(status)
+        sys.exit(interrupted.exit_status)
 
 
 if __name__ == "__main__":

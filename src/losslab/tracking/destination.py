@@ -1,5 +1,6 @@
 """Where in W&B a study's runs go."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,6 +22,7 @@ class Destination(BaseModel):
     project: Name = "losslab"
     entity: Name | None = None
     group: Name | None = None
+    name: Name | None = None
     tags: list[Annotated[str, StringConstraints(min_length=1, max_length=64)]] = []
     notes: str | None = None
     mode: Literal["online", "offline", "disabled"] | None = None
@@ -44,6 +46,11 @@ class Destination(BaseModel):
             if fault["type"] == "extra_forbidden":
                 advice = f"no such setting. Choose from {', '.join(cls.model_fields)}"
             raise UserError(f"logger.{fault['loc'][0]}={fault['input']!r}: {advice}.") from None
+
+    @classmethod
+    def of(cls, block: Mapping[str, Any]) -> "Destination":
+        """From a `logger` block, which may hold other loggers too."""
+        return cls.checked({key: value for key, value in block.items() if key in cls.model_fields})
 
     def group_of(self, output_dir: Path) -> str:
         name = output_dir.resolve().name.encode(errors="replace").decode()

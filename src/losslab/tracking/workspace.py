@@ -7,11 +7,18 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from losslab.report.groups import varying
-from losslab.report.stored import Trial
+from losslab.records.groups import varying
+from losslab.records.trial import Trial
 from losslab.scoreboard import LOWER_IS_BETTER
-from losslab.tracking.content import CONFUSION, CONFUSION_CHART, CONFUSION_COLUMNS, PER_CLASS
-from losslab.tracking.study import HEAT_MAP, SCOREBOARD, VERDICT
+from losslab.tracking.content import (
+    CONFUSION,
+    CONFUSION_CHART,
+    CONFUSION_COLUMNS,
+    HEAT_MAP,
+    PER_CLASS,
+    SCOREBOARD,
+    VERDICT,
+)
 
 CURVES = ("f1", "accuracy", "nmi", "recall@1", "ece")
 COLUMNS = ("loss.name", "loss.beta", "loss.gamma", "seed")
@@ -20,7 +27,7 @@ MOST_AXES = 8
 
 def lay_out(workspace: ws.Workspace, groups: Sequence[str], trials: Sequence[Trial]) -> None:
     """Make `workspace` show the runs of `groups`, in place of whatever it showed."""
-    select = trials[0].settings.get("select", "f1")
+    select = trials[0].select
     columns = _columns(trials)
     workspace.name = _without_symbols(f"losslab: {', '.join(groups)}")
     workspace.settings = ws.WorkspaceSettings(x_axis="epoch", max_runs=100)

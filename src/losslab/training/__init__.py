@@ -1,1 +1,1 @@
-"""The LightningModule, its step and its callbacks."""
+"""The LightningModule, and what it trains with: the objective, schedules, capture and weight averaging."""

@@ -1,4 +1,4 @@
-"""Replaying a whole training step as one CUDA graph."""
+"""Replaying the forward and backward passes as one CUDA graph."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,74 +8,89 @@ from torch import Tensor, nn
 
 from losslab.errors import notice
 
-Step = Callable[[Sequence[Tensor]], None]
-
-WARM_UP_STEPS = 3
+WARM_UP_PASSES = 3
 
 
 @contextmanager
-def undone(module: nn.Module, optimizer: torch.optim.Optimizer) -> Iterator[None]:
-    """Take back the steps made inside, in place, so that a graph keeps the addresses it has seen.
-
-    State that the optimizer creates meanwhile is zeroed, which is where Adam and SGD begin.
-    """
-
-    def optimizer_tensors() -> list[Tensor]:
-        return [
-            value for state in optimizer.state.values() for value in state.values() if torch.is_tensor(value)
-        ]
-
-    tensors = [*module.parameters(), *module.buffers(), *optimizer_tensors()]
-    before = [tensor.detach().clone() for tensor in tensors]
-    device = tensors[0].device
+def undone(module: nn.Module) -> Iterator[None]:
+    """Take back what passes do to running statistics and to the random streams."""
+    buffers = list(module.buffers())
+    before = [buffer.clone() for buffer in buffers]
+    device = next(module.parameters()).device
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             yield
     finally:
-        with torch.no_grad():
-            for tensor in optimizer_tensors():
-                tensor.zero_()
-            for tensor, value in zip(tensors, before, strict=True):
-                tensor.copy_(value)
+        for buffer, value in zip(buffers, before, strict=True):
+            buffer.copy_(value)
 
 
-def captured(
-    step: Step, batch: Sequence[Tensor], module: nn.Module, optimizer: torch.optim.Optimizer
-) -> Step:
-    """`step` as a graph. If it cannot be captured, one line says why and it is returned as it is."""
-    inputs = [tensor.clone() for tensor in batch]
-    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+class CapturedPasses:
+    """Both passes of `loss_of`, for batches shaped like this one.
+
+    torch's `make_graphed_callables` would hand each gradient through autograd again, in Python.
+    """
+
+    def __init__(self, loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module) -> None:
+        self.batch, self.factor = [tensor.clone() for tensor in batch], torch.ones((), device=batch[0].device)
+        precision = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
+
+        def passes() -> Tensor:
+            module.zero_grad()
+            with torch.autocast(
+                "cuda", *precision, cache_enabled=False
+            ):  # its cache would outlive the capture
+                loss = loss_of(*self.batch)
+            loss.backward(self.factor)
+            return loss.detach()
+
+        self.graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        with torch.autocast("cuda", enabled=False), undone(module):
+            try:
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    for _ in range(WARM_UP_PASSES):
+                        passes()
+                        # A pass that waits for the device is found here, where it spoils no half-made graph.
+                        torch.cuda.set_sync_debug_mode("error")
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+                torch.cuda.current_stream().wait_stream(side)
+                module.zero_grad()
+            with torch.cuda.graph(self.graph, stream=side, capture_error_mode="thread_local"):
+                self.loss = passes()
+        self.gradients = {weight: weight.grad for weight in module.parameters() if weight.grad is not None}
+        module.zero_grad()
+
+    def fits(self, batch: Sequence[Tensor]) -> bool:
+        return [each.shape for each in batch] == [each.shape for each in self.batch]
+
+    def replay(self, batch: Sequence[Tensor]) -> Tensor:
+        """The batch's loss. The gradients of `factor` times it wait for `hand_over`."""
+        for static, tensor in zip(self.batch, batch, strict=True):
+            static.copy_(tensor)
+        self.graph.replay()
+        return self.loss.clone()
+
+    def hand_over(self, *, accumulating: bool) -> None:
+        for weight, gradient in self.gradients.items():
+            if weight.grad is None:  # the next replay overwrites the graph's own tensor
+                weight.grad = gradient.clone() if accumulating else gradient
+            else:
+                weight.grad += gradient
+
+
+def capture(
+    loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module
+) -> CapturedPasses | None:
+    """None, after a line that says why, if the passes cannot be captured."""
     try:
-        with undone(module, optimizer):
-            _warm_up(step, inputs, side)
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            step(inputs)
+        return CapturedPasses(loss_of, batch, module)
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
         say_eager(str(error).splitlines()[0])
-        return step
-
-    def replay(batch: Sequence[Tensor]) -> None:
-        for static, tensor in zip(inputs, batch, strict=True):
-            static.copy_(tensor, non_blocking=True)
-        graph.replay()
-
-    return replay
-
-
-def _warm_up(step: Step, inputs: Sequence[Tensor], side: torch.cuda.Stream) -> None:
-    side.wait_stream(torch.cuda.current_stream())
-    try:
-        with torch.cuda.stream(side):
-            for _ in range(WARM_UP_STEPS - 1):
-                step(inputs)
-            # A step that waits for the device is found here, where it spoils no half-made graph.
-            torch.cuda.set_sync_debug_mode("error")
-            step(inputs)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.current_stream().wait_stream(side)
+        return None
 
 
 def say_eager(reason: str) -> None:

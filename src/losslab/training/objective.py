@@ -1,6 +1,7 @@
 """What is minimised: a weighted sum of losses, each reading the logits or the embedding."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,8 @@ from losslab.errors import UserError
 class Term(nn.Module):
     def __init__(self, loss: nn.Module, *, reads: str, coefficient: float = 1.0, lr: float | None = None):
         super().__init__()
+        if reads not in ("logits", "embedding"):
+            raise ValueError(f"reads must be logits or embedding, not {reads!r}")
         self.loss, self.reads, self.coefficient, self.lr = loss, reads, coefficient, lr
 
 
@@ -25,6 +28,14 @@ class Objective(nn.Module):
         self.per_class, self.cosine_scale = per_class, cosine_scale
         self.each = list(terms.values())
         self.reads_logits = any(term.reads == "logits" and term.coefficient for term in self.each)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The losses' own parameters, which get no weight decay and may have a rate of their own."""
+        return [
+            {"params": own, "weight_decay": 0.0} | ({} if term.lr is None else {"lr": term.lr})
+            for term in self.each
+            if (own := [weight for weight in term.parameters() if weight.requires_grad])
+        ]
 
     def set_epoch(self, epoch: int) -> None:
         for term in self.each:

@@ -1,19 +1,12 @@
 """A classifier for losses that train none: logistic regression on the detached training embeddings."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from losslab.metrics.scores import BLOCK_CELLS
+
 ITERATIONS = 100
-
-
-def spread_rows(labels: np.ndarray, limit: int) -> np.ndarray:
-    """About `limit` rows at even steps through each class, so that every class keeps its share."""
-    step = max(1.0, len(labels) / limit)
-    order = np.argsort(labels, kind="stable")
-    classes = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return np.sort(np.concatenate([rows[np.arange(0, len(rows), step).astype(int)] for rows in classes]))
 
 
 def fit_head(head: nn.Linear, embedding: Tensor, labels: Tensor) -> None:
@@ -28,8 +21,8 @@ def fit_head(head: nn.Linear, embedding: Tensor, labels: Tensor) -> None:
     stretch = (0.1 * variance.clamp(min=0) + penalty).rsqrt()
     features = features @ (axes * stretch)
 
-    weight = torch.zeros_like(head.weight, requires_grad=True)
-    bias = torch.zeros_like(head.bias, requires_grad=True)
+    weight = features.new_zeros(head.weight.shape, requires_grad=True)
+    bias = features.new_zeros(head.bias.shape, requires_grad=True)
     optimizer = torch.optim.LBFGS(
         [weight, bias],
         max_iter=ITERATIONS,
@@ -38,14 +31,20 @@ def fit_head(head: nn.Linear, embedding: Tensor, labels: Tensor) -> None:
         line_search_fn="strong_wolfe",
     )
 
+    rows = max(1, BLOCK_CELLS // head.out_features)
+
     def cost() -> Tensor:
         optimizer.zero_grad()
-        value = F.cross_entropy(F.linear(features, weight, bias), labels)
-        value = value + penalty / 2 * (weight * stretch).square().sum()
-        value.backward()
-        return value.detach()
+        total = penalty / 2 * (weight * stretch).square().sum()
+        total.backward()
+        for block, truth in zip(features.split(rows), labels.split(rows), strict=True):
+            part = F.cross_entropy(F.linear(block, weight, bias), truth, reduction="sum") / len(labels)
+            part.backward()
+            total = total.detach() + part.detach()
+        return total
 
     optimizer.step(cost)
     with torch.no_grad():
-        head.weight.copy_((weight * stretch) @ axes.T / spread)
-        head.bias.copy_(bias - head.weight @ centre)
+        fitted = (weight * stretch) @ axes.T / spread
+        head.weight.copy_(fitted)
+        head.bias.copy_(bias - fitted @ centre)

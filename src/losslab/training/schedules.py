@@ -12,7 +12,7 @@ class Constant:
             raise ValueError(f"warmup is a share of training, at least 0 and below 1, not {warmup}")
         self.warmup = warmup
 
-    def __call__(self, step: int, steps_per_epoch: int, epochs: int) -> float:
+    def __call__(self, step: int, steps_per_epoch: float, epochs: float) -> float:
         progress = (step + 0.5) / (steps_per_epoch * epochs)  # mid-step, so that no step has rate 0
         if progress < self.warmup:
             return self.rise(progress / self.warmup)
@@ -36,7 +36,7 @@ class Step(Constant):
             raise ValueError(f"milestones must be a list of epochs, such as [30,55], not {milestones}")
         self.milestones, self.factor = milestones, factor
 
-    def __call__(self, step: int, steps_per_epoch: int, epochs: int) -> float:
+    def __call__(self, step: int, steps_per_epoch: float, epochs: float) -> float:
         milestones = (epochs / 2, epochs * 3 / 4) if self.milestones is None else self.milestones
         drops = sum(step >= milestone * steps_per_epoch for milestone in milestones)
         return super().__call__(step, steps_per_epoch, epochs) * self.factor**drops

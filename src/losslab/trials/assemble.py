@@ -1,56 +1,115 @@
-"""The parts of a trial, built from its config. A mistake in the config shows here, before any training."""
+"""A trial's module and data, built from its config.
+
+A mistake in the config shows here, before any training.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from losslab.config.compose import Config
-from losslab.config.schema import RunSettings, check
+from losslab.config.schema import RunSettings, SchedulerSettings, split
 from losslab.data.module import ImageDataModule
-from losslab.training.engine import synchronise_batchnorm
-from losslab.training.gather import world
-from losslab.training.module import Recipe, TrainingModule
-from losslab.training.streams import reseed
-from losslab.trials.build import build, build_data, build_objective, build_optimizer, without_name
+from losslab.errors import UserError
+from losslab.models.classifier import Classifier
+from losslab.training.evaluation import evaluation_batch_size
+from losslab.training.module import TrainingModule
+from losslab.training.objective import Objective
+from losslab.training.optimization import Optimization
+from losslab.training.schedules import Constant
+from losslab.training.seeding import reseed
+from losslab.trials.build import bind, blaming, build, build_data, locate
 from losslab.trials.model import build_model
+from losslab.trials.objective import build_objective
 
 
-def assemble(config: Config, device: torch.device, precision: str) -> TrainingModule:
-    run = check(RunSettings, config)
-    trainer = run.trainer
-    dataset, data_settings = build_data(run.data)
-    recipe = Recipe(
-        optimizer=build_optimizer(run.optimizer),
-        schedule=build(without_name(run.scheduler), "scheduler"),
-        epochs=trainer.max_epochs,
-        seed=run.seed,
-        bf16=precision == "bf16",
-        clip=trainer.gradient_clip_val,
-        capture=trainer.capture,
-        compile=trainer.compile,
-    )
-    rank, size = world()
-
-    reseed(run.seed, "weights")
-    model = build_model(run.model, dataset)
-    if size > 1 and device.type == "cuda":
-        model.backbone = synchronise_batchnorm(model.backbone)
+def assemble(
+    run: RunSettings, *, on_gpu: bool = False, processes: int = 1, models: dict[str, Classifier] | None = None
+) -> tuple[TrainingModule, ImageDataModule]:
+    """A check of many trials passes `models`, in which those that would be built alike share one."""
+    dataset, settings = build_data(run.data)
+    models = {} if models is None else models
+    if (key := json.dumps([run.model.model_dump(), dataset.fingerprint])) not in models:
+        models.clear()
+        reseed(run.seed, "weights")
+        models[key] = build_model(run.model, dataset)
+    model = models[key].requires_grad_()
     model.freeze(run.model.freeze)
-    reseed(run.seed, "loss weights")
-    objective = build_objective(
-        run.loss,
-        num_classes=len(dataset.classes),
-        embedding_size=model.embedding_size,
-        class_counts=dataset.class_counts,
-        max_epochs=trainer.max_epochs,
+
+    def new_objective() -> Objective:
+        reseed(run.seed, "loss weights")
+        return build_objective(
+            run.loss,
+            num_classes=len(dataset.classes),
+            embedding_size=model.embedding_size,
+            class_counts=dataset.class_counts,
+            max_epochs=run.trainer.max_epochs,
+        )
+
+    module = TrainingModule(
+        model,
+        new_objective(),
+        _optimization(run),
+        seed=run.seed,
+        capture=run.trainer.capture,
+        compile=run.trainer.compile,
     )
     data = ImageDataModule(
         dataset,
-        data_settings,
+        settings,
         seed=run.seed,
-        per_class=objective.per_class,
-        accumulate=trainer.accumulate_grad_batches,
-        device=device,
-        rank=rank,
-        world_size=size,
+        per_class=module.objective.per_class,
+        transform=build(settings.transform, "data.transform") if settings.transform else None,
+        eval_batch_size=evaluation_batch_size(model.architecture.input_size, on_gpu=on_gpu),
     )
-    model.place(device)
-    return TrainingModule(model, objective.to(device), data, recipe)
+    _try_out(run, module, data, new_objective(), data.batch_size(processes))
+    return module, data
+
+
+def _optimization(run: RunSettings) -> Optimization:
+    optimizer = {key: value for key, value in run.optimizer.items() if key != "name"}
+    if "lr" in optimizer and not (isinstance(lr := optimizer["lr"], int | float) and 0 < lr < float("inf")):
+        raise UserError(f"optimizer.lr={optimizer['lr']} should be greater than 0.")
+    if optimizer.get("momentum") == 0 and optimizer.get("nesterov"):
+        optimizer["nesterov"] = False  # the same update, which torch refuses under that name
+
+    use, node = split(SchedulerSettings, run.scheduler, "scheduler")
+    target = locate(node, "scheduler")
+    if isinstance(target, type) and issubclass(target, Constant):
+        if use.interval or use.monitor:
+            raise UserError("scheduler.interval and scheduler.monitor are for torch's schedulers.")
+        scheduler = build(node, "scheduler")
+    elif "warmup" in node and target.__module__.startswith("torch."):
+        raise UserError(f"{node['_target_']} takes no scheduler.warmup. Start from scheduler=custom.")
+    else:
+        scheduler = _unbuilt(node)
+    return Optimization(
+        bind(optimizer, "optimizer"), scheduler, use.interval, use.monitor or f"val/{run.select}"
+    )
+
+
+def _unbuilt(node: Config) -> Callable[..., Any]:
+    """A scheduler waits for its optimizer, and so do the `schedulers` inside it."""
+    inner = [each | {"_partial_": True} for each in node.get("schedulers", [])]
+    return bind(node | ({"schedulers": inner} if inner else {}), "scheduler")
+
+
+def _try_out(
+    run: RunSettings, module: TrainingModule, data: ImageDataModule, spare: Objective, batch_size: int
+) -> None:
+    """Use each part once, on copies, for the faults that show only then."""
+    steps = -(-len(data.dataset.train) // (batch_size * run.trainer.accumulate_grad_batches))
+    optimization = module.optimization
+    with blaming(run.optimizer, "optimizer"):
+        optimization.optimizer(module.parameter_groups())
+    with blaming(run.scheduler, "scheduler"):
+        optimization.build(module.parameter_groups(), steps, steps * run.trainer.max_epochs, fuse=False)
+    with blaming(run.loss, "loss"), torch.no_grad():
+        shape = module.model.head.weight.shape
+        labels = torch.arange(batch_size) // (data.per_class or 2) % shape[0]
+        spare(torch.rand(batch_size, shape[1]), torch.rand(batch_size, shape[0]), labels)
+    if data.transform:
+        with blaming(data.settings.transform or {}, "data.transform"):
+            next(iter(data.train_dataloader()))

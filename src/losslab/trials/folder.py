@@ -1,95 +1,87 @@
-"""A trial's folder: who may write to it, and how a rerun replaces it."""
+"""A trial's folder: who may write to it, what can be reused, and how a rerun or damage replaces it."""
 
-import csv
-import json
 import shutil
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock, Timeout
-
-from losslab.errors import UserError
+from losslab.errors import UserError, notice
+from losslab.records.files import CHECKPOINT, RESULT, DamagedError
+from losslab.records.trial import Failure, Trial, read_trial, write_trial
 from losslab.storage.atomic import PARTIAL_SUFFIX
-from losslab.storage.version import FORMAT
-from losslab.trials.trial import Outcome, Trial
+from losslab.storage.locks import BusyError, locked
 
-CHECKPOINT = "last.ckpt"
-MODEL = "model.safetensors"
+DAMAGED = ".damaged"
 
 
-class BusyError(Exception):
-    """Another process is training this trial."""
-
-
-def read_result(folder: Path) -> dict[str, Any]:
-    """Empty if the trial has not begun."""
-    path = folder / "result.json"
-    try:
-        result = json.loads(path.read_bytes())
-        version = result["format"]
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged. Add rerun=true to train this trial again.") from error
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}, from a newer losslab. Upgrade to open it.")
-    return dict(result)
-
-
-def read_history(folder: Path) -> list[dict[str, Any]]:
-    if not (path := folder / "history.csv").exists():
-        return []
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [
-            {key: float(cell) if cell else None for key, cell in row.items()} for row in csv.DictReader(file)
-        ]
-
-
-def stored_outcome(trial: Trial, until: int | None = None) -> Outcome | None:
-    """What the folder already holds, if that is all that is asked for."""
-    if trial.config["rerun"]:
-        return None
-    result = read_result(trial.folder)
-    if result.get("status") == "finished":
-        return Outcome("reused", trial.folder, result, read_history(trial.folder) if until else [])
-    if until is not None and len(history := read_history(trial.folder)) >= until:
-        return Outcome("stopped", trial.folder, result, history)
+def stored(folder: Path, rerun: str | None = None) -> Trial | None:
+    """The trial as far as it has come, in the given pass of rerun=true if any. Nothing, if it is damaged."""
+    for place in (folder, _twin(folder, "rerun"))[: 2 if rerun else 1]:
+        with suppress(DamagedError):
+            if (trial := read_trial(place)) and rerun in (None, trial.rerun):
+                trial.check_whole()
+                return trial
     return None
 
 
+def is_done(trial: Trial | None, until: int | None) -> bool:
+    """Whether a job would have nothing left to train."""
+    return trial is not None and (trial.status == "finished" or (until is not None and trial.epochs >= until))
+
+
 @contextmanager
-def claim(trial: Trial) -> Iterator[Path]:
-    """Lock the trial and yield the folder to work in. The lock ends with its process, however that ends.
+def claim(planned: Trial, rerun: str | None = None) -> Iterator[Trial]:
+    """Lock the trial, and yield the record to work on.
 
     A rerun works in a hidden twin, which takes the old folder's place only when it has finished.
     """
-    folder = trial.folder
-    lock = FileLock(folder.parent / ".locks" / folder.name, blocking=False)
-    try:
-        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise BusyError from error
-    except OSError as error:
-        raise UserError(f"output_dir={folder.parent} cannot be written to: {error.strerror}.") from error
-    try:
+    folder = planned.folder
+    with locked(folder):
         _settle(folder)
-        work = _twin(folder, "rerun") if trial.config["rerun"] and _holds_a_result(folder) else folder
-        for partial in work.glob(f".*{PARTIAL_SUFFIX}"):
+        trial = _whole(folder)
+        if rerun and trial and trial.rerun != rerun:
+            folder = _twin(folder, "rerun")
+            if (trial := _whole(folder)) and trial.rerun != rerun:
+                shutil.rmtree(folder)
+                trial = None
+        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
             partial.unlink()
-        yield work
-        _settle(folder)
-    finally:
-        lock.release()
+        yield trial or replace(planned, folder=folder, rerun=rerun, run_id=planned.id + uuid.uuid4().hex[:6])
+        _settle(planned.folder)
 
 
-def _holds_a_result(folder: Path) -> bool:
+def record_failure(planned: Trial, rerun: str | None, failure: Failure) -> Trial:
+    """For a trial whose own process could not: it was killed, or it never got as far as its folder."""
+    name = planned.folder.name.removeprefix(".").removesuffix(".rerun")
+    with (
+        suppress(BusyError, UserError),
+        claim(replace(planned, folder=planned.folder.with_name(name)), rerun) as trial,
+    ):
+        if trial.status != "finished" and not (trial.error and trial.error.message == failure.message):
+            write_trial(trial := replace(trial, status="failed", stopped=False, error=failure))
+        return trial
+    return replace(planned, status="failed", error=failure)
+
+
+def set_aside(path: Path, trial_folder: Path, error: DamagedError, outcome: str) -> None:
+    """Keep what is left of a damaged file or folder where no command looks."""
+    place = trial_folder.parent / DAMAGED / f"{trial_folder.name.lstrip('.')}-{uuid.uuid4().hex[:6]}"
+    place = place if path == trial_folder else place / path.name
+    place.parent.mkdir(parents=True, exist_ok=True)
+    path.rename(place)
+    notice(f"{error} {outcome}; what was left is in {place}.")
+
+
+def _whole(folder: Path) -> Trial | None:
     try:
-        return read_result(folder).get("status") == "finished"
-    except UserError:
-        return True  # whatever is left of it stays until there is a new one
+        if trial := read_trial(folder):
+            trial.check_whole()
+    except DamagedError as error:
+        set_aside(folder, folder, error, "The trial is trained again")
+        return None
+    return trial
 
 
 def _twin(folder: Path, role: str) -> Path:
@@ -99,7 +91,7 @@ def _twin(folder: Path, role: str) -> Path:
 def _settle(folder: Path) -> None:
     """Put a finished rerun in place. A kill between any two lines is made good by the next call."""
     rerun, old = _twin(folder, "rerun"), _twin(folder, "old")
-    if read_result(rerun).get("status") == "finished":
+    if (rerun / RESULT).exists() and (trial := _whole(rerun)) and trial.status == "finished":
         if folder.exists():
             folder.rename(old)
         rerun.rename(folder)

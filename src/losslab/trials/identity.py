@@ -8,35 +8,54 @@ from pathlib import Path
 
 from losslab.config.compose import Config, flatten
 from losslab.config.schema import RunSettings, TermSettings, check
-from losslab.data.settings import COSMETIC as COSMETIC_DATA
+from losslab.data.settings import LOCATIONS
 from losslab.errors import UserError
-from losslab.trials import hardware, sources
-from losslab.trials.build import build_data
-from losslab.trials.trial import Trial
+from losslab.records.trial import Trial
+from losslab.trials import sources
+from losslab.trials.build import build_data, forget_data, locate
+from losslab.trials.hardware import Hardware
 
-# These say where and how fast a trial runs. The precision really used is part of the identity instead.
+# These say where and how fast a trial runs, and what it shows meanwhile.
 COSMETIC = (
     *("output_dir", "rerun", "sweep", "logger"),
-    *(f"trainer.{key}" for key in ("accelerator", "precision", "capture", "compile", "threads")),
-    *(f"data.{key}" for key in COSMETIC_DATA),
+    *(f"data.{key}" for key in LOCATIONS),
+    *(f"trainer.{key}" for key in ("accelerator", "strategy", "precision", "capture", "compile", "threads")),
+    *(f"trainer.{key}" for key in ("benchmark", "inference_mode", "detect_anomaly", "profiler")),
+    *(f"trainer.{key}" for key in ("log_every_n_steps", "num_sanity_val_steps", "enable_checkpointing")),
+    *(f"trainer.{key}" for key in ("enable_progress_bar", "enable_model_summary", "enable_autolog_hparams")),
+)
+# Lightning's callbacks that only watch.
+WATCHERS = (
+    *("ProgressBar", "ModelSummary", "ModelCheckpoint", "BasePredictionWriter"),
+    *("LearningRateMonitor", "DeviceStatsMonitor", "ThroughputMonitor"),
 )
 
 
-def identify(config: Config, *, gpu: int = 0, elsewhere: bool = False) -> Trial:
-    """With `elsewhere`, another machine will train it, and is taken to have bf16."""
+def identify(config: Config, hardware: Hardware | None = None) -> Trial:
+    """The trial's record before it begins. By default, as this machine would train it."""
     run = check(RunSettings, config)
-    precision = (
-        run.trainer.precision.replace("auto", "bf16") if elsewhere else hardware.precision(run.trainer, gpu)
-    )
+    hardware = hardware or Hardware.of(run.trainer)
+    trainer = {key: value for key, value in config["trainer"].items() if value not in (None, False)}
+    callbacks = {
+        name: node for name, node in (run.callbacks or {}).items() if node and not _watches(name, node)
+    }
+    counted = config | {"trainer": trainer | {"devices": hardware.processes}, "callbacks": callbacks}
     settings = {
-        key: _canonical(value)
-        for key, value in flatten(config).items()
-        if key not in COSMETIC and key.partition(".")[0] not in COSMETIC
+        key: str(value)
+        if key.endswith("_batches") and value == 1 and type(value) is float
+        else _canonical(value)
+        for key, value in flatten(counted).items()
+        if not f"{key}.".startswith(tuple(f"{each}." for each in COSMETIC))
     }
     if run.model.weights:
         settings["model.weights"] = _file_hash(Path(run.model.weights).expanduser())
-    code = {"code": sources.training_code(config), "loss_code": sources.tuned_code(config)}
-    identity = {"data": build_data(run.data)[0].fingerprint, "precision": precision, **code}
+    dataset = build_data(run.data)[0]
+    identity = {
+        "data": dataset.fingerprint,
+        "precision": hardware.precision,
+        "code": sources.training_code(settings),
+        "loss_code": sources.tuned_code(settings),
+    }
     try:
         text = json.dumps([settings, identity], sort_keys=True, allow_nan=False)
     except ValueError as error:
@@ -44,7 +63,24 @@ def identify(config: Config, *, gpu: int = 0, elsewhere: bool = False) -> Trial:
         raise UserError(f"{key}={settings[key]} should be a finite number.") from error
     digest = hashlib.sha256(text.encode()).hexdigest()[:12]
     folder = Path(run.output_dir).expanduser().absolute() / f"{_readable_name(config)}-{digest}"
-    return Trial(config, digest, folder, settings, identity)
+    source = dataset.train.source.fingerprint
+    return Trial(folder, "missing", run.seed, settings, identity, id=digest, source=source)
+
+
+def forget_files() -> None:
+    """Images, code and weights may have changed since a notebook's earlier call read them."""
+    forget_data()
+    sources.forget()
+    _file_hash.cache_clear()
+
+
+def _watches(name: str, node: Config) -> bool:
+    from pytorch_lightning import callbacks
+
+    target = locate(node, f"callbacks.{name}")
+    return isinstance(target, type) and issubclass(
+        target, tuple(getattr(callbacks, each) for each in WATCHERS)
+    )
 
 
 def _canonical(value: object) -> object:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from losslab.config.schema import ModelSettings
 from losslab.data.dataset import Dataset
+from losslab.data.statistics import pixel_statistics
 from losslab.errors import UserError
 from losslab.models.backbones import IMAGENET
 from losslab.models.classifier import Architecture, Classifier
@@ -36,7 +37,7 @@ def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
         local.load_into(backbone)
 
     published = IMAGENET | dict(getattr(backbone, "pretrained_cfg", {}))
-    mean, std = (published["mean"], published["std"]) if has_weights else (dataset.mean, dataset.std)
+    mean, std = (published["mean"], published["std"]) if has_weights else pixel_statistics(dataset.train)
     if earlier:
         mean, std = earlier.mean, earlier.std
     if published.get("fixed_input_size") or (has_weights and size <= SMALL_IMAGE):

@@ -1,177 +1,200 @@
-"""Training a trial from wherever its folder says that it stands."""
+"""Training a trial from wherever its folder says that it stands, then scoring and storing it."""
 
-import time
-from collections.abc import Callable
+import platform
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
 import torch.distributed as dist
+from pytorch_lightning.loggers import WandbLogger
 
-from losslab.data.parallel import cores
-from losslab.tracking.tracker import Tracker
-from losslab.training.engine import fit
-from losslab.training.epochs import EpochEnd, Progress, copied
+from losslab.config.schema import RunSettings, check
+from losslab.data.copies import inseparable
+from losslab.data.settings import LOCATIONS
+from losslab.errors import UserError
+from losslab.metrics.scores import details
+from losslab.models.classifier import Classifier
+from losslab.models.stored import ModelCard, save_model
+from losslab.records import files
+from losslab.records.images import ImageKeys, Predictions, write_details, write_images, write_predictions
+from losslab.records.trial import Failure, Trial, write_config, write_trial
+from losslab.tracking.logger import TrialLogger
+from losslab.training.evaluation import Evaluation
 from losslab.training.gather import world
-from losslab.training.validation import Validator
-from losslab.trials import hardware, interrupts
 from losslab.trials.assemble import assemble
-from losslab.trials.build import build
-from losslab.trials.checkpoint import Background, load_checkpoint, save_checkpoint
-from losslab.trials.failures import explain
-from losslab.trials.finish import finish
-from losslab.trials.folder import CHECKPOINT
-from losslab.trials.record import Record
-from losslab.trials.trial import News, Outcome, Started, Trial
-
-Notify = Callable[[News], None]
+from losslab.trials.checkpoint import resumable
+from losslab.trials.hardware import Hardware
+from losslab.trials.header import header
+from losslab.trials.job import Job, Send, Started
+from losslab.trials.recorder import Recorder
+from losslab.trials.trainer import build_callbacks, build_loggers, build_trainer, synchronises_batchnorm
 
 
 class Session:
-    """Every rank has one. Rank 0, the leader, alone writes to the folder."""
+    """Every rank has one. Rank 0 alone writes to the folder. Making one checks every setting.
 
-    def __init__(self, trial: Trial, folder: Path, device: torch.device, notify: Notify) -> None:
-        self.trial, self.folder, self.notify = trial, folder, notify
-        self._began = time.perf_counter()
-        checkpoint = load_checkpoint(folder / CHECKPOINT)
-        if checkpoint and trial.config["trainer"]["threads"] is None:
-            # Sums round differently with another number of threads, and a resume should be exact.
-            torch.set_num_threads(min(checkpoint["threads"], cores()))
-        self.module = module = assemble(trial.config, device, trial.identity["precision"])
-        self.validate = Validator(module.model, module.data.dataset, not module.objective.reads_logits)
-        self.progress = Progress()
-        if checkpoint:
-            module.load_state_dict(checkpoint["state_dict"])
-            module.optimizer_state = checkpoint["optimizer"]
-            module.start_epoch_at(checkpoint["epoch"])
-            self.progress = Progress(
-                checkpoint["history"], checkpoint["best_epoch"], checkpoint["best_state_dict"]
-            )
-            self._began -= checkpoint["seconds"]
+    Use it inside `lightning_state`.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        trial: Trial,
+        hardware: Hardware,
+        send: Send,
+        models: dict[str, Classifier] | None = None,
+    ) -> None:
+        self.job, self.hardware, self.send = job, hardware, send
+        self.run = run = check(RunSettings, job.config)
         self.leads = world()[0] == 0
-        self.tracker: Tracker = build(trial.config["logger"], "logger")
-        self.record, self.writer = Record(trial, folder), Background()
+        self.recorder = Recorder(
+            trial,
+            send,
+            self._begin,
+            leads=self.leads,
+            until=job.until,
+            pins_threads=run.trainer.threads is None,
+        )
+        processes = trial.settings["trainer.devices"] * run.trainer.num_nodes
+        self.module, self.data = assemble(
+            run, on_gpu=hardware.accelerator == "cuda", processes=processes, models=models
+        )
+        if synchronises_batchnorm(run, hardware):
+            from timm.layers import convert_sync_batchnorm  # torch's drops the activation that timm fuses in
 
-    def run(self, until: int | None, gpus: tuple[int, ...]) -> Outcome:
-        if not self.leads:
-            self._fit(until, gpus)
-            return Outcome("helped")
-        record, details = self.record, None
-        self._begin()
+            self.module.model.backbone = convert_sync_batchnorm(self.module.model.backbone)
+            self.module.model.freeze(run.model.freeze)
+        self.loggers = build_loggers(run, trial.folder)
+        callbacks = [*build_callbacks(run), self.recorder]
+        self.trainer = build_trainer(
+            run, hardware, trial.folder, callbacks, self.loggers, self.recorder.writer
+        )
+
+    def train(self) -> Trial:
+        recorder, folder = self.recorder, self.recorder.trial.folder
+        checkpoint = [resumable(folder) if self.leads else None]
+        if dist.is_initialized():
+            dist.broadcast_object_list(checkpoint)
         try:
             try:
-                self._fit(until, gpus)
-                self.writer.check(wait=True)
+                self.trainer.fit(self.module, self.data, ckpt_path=checkpoint[0], weights_only=True)
+                recorder.writer.check(wait=True)
             finally:
-                self.writer.close()  # however training ends, an epoch that is done reaches the disk
-            if self.module.epoch < self.module.recipe.epochs:
-                record.update(status="interrupted", stopped=True)
-            else:
-                fields, details = finish(self.module, self.validate, self.progress, self.trial, self.folder)
-                record.add_epochs(self.progress.history, self.progress.best_epoch, self._seconds())
-                record.update(status="finished", **fields)  # last, so that no other file can be missing
-                (self.folder / CHECKPOINT).unlink(missing_ok=True)
-        except Exception as error:
-            record.abandon("failed", *explain(error))
-            raise
-        except BaseException:
-            record.abandon("interrupted")
+                recorder.writer.close()  # however training ends, an epoch that is done reaches the disk
+            if not recorder.trial.stopped:
+                self._finish()
+        except BaseException as error:
+            self._abandon(Failure.of(error) if isinstance(error, Exception) else None)
             raise
         finally:
-            self.tracker.finish(record.result, details)
-        state = "stopped" if record.result["stopped"] else "finished"
-        return Outcome(state, self.trial.folder, record.result, self.progress.history)
+            for logger in self.loggers if self.leads and not self.run.trainer.rehearses else ():
+                if isinstance(logger, TrialLogger):
+                    logger.finish(recorder.trial)
+                elif isinstance(logger, WandbLogger):  # or the worker's next trial would join this run
+                    logger.experiment.finish(int(not recorder.trial.settled or bool(recorder.trial.error)))
+        return recorder.trial
 
     def _begin(self) -> None:
-        module, config, dataset = self.module, self.trial.config, self.validate.dataset
-        self.record.begin(
+        """By now the checkpoint is restored."""
+        recorder, dataset = self.recorder, self.data.dataset
+        if self.leads:
+            write_config(recorder.trial.folder, _with_absolute_paths(self.job.config))
+        recorder.update(
+            status="running",
+            stopped=False,
+            error=None,
             samples={"train": len(dataset.train), "val": len(dataset.val), "test": len(dataset.test)},
             classes=dataset.classes,
             class_counts=dataset.class_counts,
-            classifier="fitted" if self.validate.fits_head else "trained",
-            device=hardware.describe(module.data.device, world()[1]),
+            classifier="fitted" if self.module.fits_head else "trained",
+            device=self.hardware.describe(),
+            versions=_versions(),
         )
-        if self.progress.history:  # a kill may have come between last.ckpt and history.csv
-            self.record.add_epochs(self.progress.history, self.progress.best_epoch, self._seconds())
-        self.notify(Started(self.trial, self._header(), module.epoch))
-        self.tracker.start(
-            folder=self.folder,
-            output_dir=self.trial.folder.parent,
-            run_id=self.record.result["run_id"],
-            name=self.trial.folder.name,
-            config=config,
-            history=list(self.progress.history),
-        )
+        self.send(Started(recorder.trial, header(self.run, recorder.trial, self.module.model, self.data)))
+        for logger in self.trainer.loggers if self.leads else ():
+            if isinstance(logger, TrialLogger):
+                recorder.update(run_id=logger.start(recorder.trial))
+            else:
+                logger.log_hyperparams(self.job.config)
 
-    def _header(self) -> list[str]:
-        config, dataset, module = self.trial.config, self.validate.dataset, self.module
-        shape = module.model.architecture
-        weights = sum(weight.numel() for weight in module.model.parameters())
-        loss = " ".join(
-            f"{key.removeprefix('loss.')}={value}"
-            for key, value in self.trial.settings.items()
-            if key.startswith("loss.") and type(value) in (int, float) and "ignore_index" not in key
-        )
-        return [
-            f"data    {dataset.name}: {len(dataset.classes):,} classes; {len(dataset.train):,} training, "
-            f"{len(dataset.val):,} validation and {len(dataset.test):,} test images",
-            *(f"        {note}" for note in dataset.notes),
-            f"model   {config['model']['name']}: {shape.stem} stem, {shape.input_size} pixels, "
-            f"{weights / 1e6:.1f} million weights",
-            f"loss    {config['loss']['name']} {loss}".rstrip(),
-            f"recipe  {config['optimizer']['name']} at {config['optimizer']['lr']:g}, "
-            f"{config['scheduler']['name']}, {module.recipe.epochs} epochs, "
-            f"batch {module.data.batch_size}, seed {config['seed']}",
-            f"device  {self.record.result['device']}, {self.trial.identity['precision']}",
-        ]
+    def _finish(self) -> None:
+        """The chosen epoch is scored in float32.
 
-    def _fit(self, until: int | None, gpus: tuple[int, ...]) -> None:
-        module, config = self.module, self.trial.config
-        last = min(until or module.recipe.epochs, module.recipe.epochs)
-        callback = EpochEnd(
-            module,
-            self.validate,
-            self.progress,
-            select=config["select"],
-            on_step=self._step,
-            on_epoch=self._epoch,
-        )
-        if last > module.epoch:
-            fit(module, last - module.epoch, [callback], gpus=gpus, devices=config["trainer"]["devices"])
-        if dist.is_initialized():
-            dist.destroy_process_group()
-
-    def _step(self, epochs_done: float) -> None:
-        interrupts.check()
-        self.writer.check()
-        self.notify(epochs_done)
-
-    def _epoch(self) -> None:
+        result.json comes last, so that no other file can be missing.
+        """
+        module, folder = self.module, self.recorder.trial.folder
+        if not self.recorder.best_weights:
+            raise UserError("A callback or trainer.max_time stopped the training before its first step.")
+        module.load_state_dict(self.recorder.best_weights)
+        # Without the trial's callbacks, which would take it for one more epoch, or swap the weights again.
+        scorer = build_trainer(self.run, self.hardware, folder, profiler=None, enable_checkpointing=False)
+        scorer.validate(module, self.data, verbose=False)
+        val = module.evaluation
+        self.trainer.test(module, self.data, verbose=False)
+        test = module.evaluation
         if not self.leads:
             return
-        module, progress = self.module, self.progress
-        self.notify(progress.history[-1])
-        self.tracker.log_epoch(progress.history[-1])
-        if module.epoch == module.recipe.epochs:
-            return  # the finished model takes this checkpoint's place
-        self.writer.check(wait=True)  # before copying, so that one snapshot at a time is in memory
-        is_best = progress.best_epoch == module.epoch
-        state: dict[str, Any] = {
-            "epoch": module.epoch,
-            "state_dict": progress.best_weights if is_best else copied(dict(module.state_dict())),
-            "optimizer": copied(module.optimizer.state_dict()["state"]),
-            "history": list(progress.history),
-            "best_epoch": progress.best_epoch,
-            "best_state_dict": progress.best_weights,
-            "seconds": self._seconds(),
-            "threads": torch.get_num_threads(),
-        }
+        self._store(test)
+        self.recorder.update(
+            status="finished",
+            val=val.scores,
+            test=test.scores,
+            temperature=test.temperature,
+            samples=self.recorder.trial.samples | {"val": len(val.places), "test": len(test.places)},
+            sizes={
+                name: (folder / name).stat().st_size
+                for name in files.ALL
+                if name not in (files.RESULT, files.CHECKPOINT)
+            },
+        )
+        (folder / files.CHECKPOINT).unlink(missing_ok=True)
 
-        def write() -> None:
-            save_checkpoint(self.folder / CHECKPOINT, state)
-            self.record.add_epochs(state["history"], state["best_epoch"], state["seconds"])
+    def _store(self, test: Evaluation) -> None:
+        module, dataset, folder = self.module, self.data.dataset, self.recorder.trial.folder
+        keys = ImageKeys(
+            group=inseparable(dataset.test.source)[dataset.test.rows[test.places]],
+            test_hash=dataset.test.digests[test.places],
+            val_hash=dataset.val.digests,
+            train_hash=dataset.train.digests,
+        )
+        data = {key: value for key, value in self.run.data.items() if key not in ("_target_", *LOCATIONS)}
+        card = ModelCard(
+            module.model.architecture,
+            dataset.classes,
+            asdict(dataset.preprocessing),
+            test.temperature,
+            data | {"fingerprint": dataset.fingerprint},
+            keys.seen,
+            keys.test_hash,
+        )
+        save_model(folder / files.MODEL, module.model, module.objective.state_dict(), card)
+        ids = [dataset.test.ids[place] for place in test.places.tolist()]
+        write_predictions(folder, Predictions.of(test.answers, ids, dataset.classes))
+        write_details(folder, details(test.answers, len(dataset.classes)))
+        write_images(folder, test.answers, keys)
 
-        self.writer.start(write)
+    def _abandon(self, failure: Failure | None) -> None:
+        """Say why the trial ended early, unless it has finished or the disk has no room even for that."""
+        if self.leads and (trial := self.recorder.trial).status != "finished":
+            status: Any = "failed" if failure else "interrupted"
+            self.recorder.trial = replace(trial, status=status, stopped=False, error=failure)
+            with suppress(UserError):
+                write_trial(self.recorder.trial)
 
-    def _seconds(self) -> float:
-        return time.perf_counter() - self._began
+
+def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:
+    """So that `eval` finds the images from any directory."""
+    paths = {key: config["data"].get(key) for key in LOCATIONS}
+    absolute = {
+        key: str(Path(path).expanduser().absolute()) for key, path in paths.items() if isinstance(path, str)
+    }
+    return config | {"data": config["data"] | absolute}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    names = ("losslab", "torch", "torchvision", "pytorch-lightning", "torchmetrics", "timm", "hydra-core")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}

@@ -1,6 +1,6 @@
 """Hashes of the source code that trains a trial.
 
-Each file is read once per process, as it is imported once: the hash stands for the code that runs.
+The code that reads and splits images is not among it, since the data's fingerprint stands for what it gives.
 """
 
 import ast
@@ -16,48 +16,65 @@ from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from hydra._internal.utils import _locate
-
-from losslab.config.compose import Config, flatten
-from losslab.errors import UserError
+from losslab.config.compose import Config
+from losslab.trials.build import locate
+from losslab.trials.essence import essence, spelled_out
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_TRAINING_SIDE = ("data/*.py", "metrics/*.py", "models/*.py", "training/*.py", "scoreboard.py")
-_TRAINING_SIDE_OF_TRIALS = ("assemble.py", "build.py", "finish.py", "model.py")
+_TRAINING_SIDE = (
+    *("training/*", "metrics/*", "scoreboard"),
+    *(
+        f"data/{name}"
+        for name in ("augment", "feeds", "mixing", "module", "samplers", "statistics", "streams")
+    ),
+    *(f"models/{name}" for name in ("backbones", "classifier", "small_maps", "weights")),
+    *(f"trials/{name}" for name in ("assemble", "model", "objective")),
+)
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def training_code(config: Config) -> str:
-    """Our training-side files, and the user's modules that the config names outside the loss."""
-    ours = {file for pattern in _TRAINING_SIDE for file in _PACKAGE.glob(pattern)}
-    ours |= {_PACKAGE / "trials" / name for name in _TRAINING_SIDE_OF_TRIALS}
-    return _hash(ours | _named_files(config, "data") | _named_files(config, "model"))
+def training_code(settings: Config) -> str:
+    """Our training-side files, and the user's own backbone, callbacks and transform."""
+    return _hash(_our_files() | named_files(settings, "model", "callbacks", "data.transform"))
 
 
-def tuned_code(config: Config) -> str:
+def tuned_code(settings: Config) -> str:
     """The files of the losses in use, and of an optimizer or schedule of the user's own."""
-    return _hash(set().union(*(_named_files(config, group) for group in ("loss", "optimizer", "scheduler"))))
+    return _hash(named_files(settings, "loss", "optimizer", "scheduler"))
 
 
-def _named_files(config: Config, group: str) -> set[Path]:
-    files: set[Path] = set()
-    for key, target in flatten(config[group], f"{group}.").items():
-        ours = str(target).startswith("losslab.") and not str(target).startswith("losslab.losses.")
-        if key.endswith("._target_") and not ours and not str(target).startswith("torch."):
-            files |= _files_of(key, str(target))
-    return files
+def forget() -> None:
+    for memo in (_files_of, _essence, _digest):
+        memo.cache_clear()
+
+
+@cache
+def _our_files() -> frozenset[Path]:
+    return frozenset(file for pattern in _TRAINING_SIDE for file in _PACKAGE.glob(f"{pattern}.py"))
+
+
+def named_files(settings: Config, *groups: str) -> frozenset[Path]:
+    inside = tuple(f"{group}." for group in groups)
+    targets = (
+        pair for key, value in settings.items() if key.startswith(inside) for pair in _targets(key, value)
+    )
+    return frozenset().union(*(_files_of(*pair) for pair in targets))
+
+
+def _targets(key: str, value: object) -> Iterator[tuple[str, str]]:
+    if key.endswith("._target_"):
+        ours = str(value).startswith("losslab.") and not str(value).startswith("losslab.losses.")
+        if not ours and not str(value).startswith(("torch.", "torchvision.", "timm.", "pytorch_lightning.")):
+            yield key.removesuffix("._target_"), str(value)
+    elif isinstance(value, list | dict):
+        for name, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _targets(f"{key}.{name}", each)
 
 
 @cache
 def _files_of(key: str, target: str) -> frozenset[Path]:
     """The file that defines `target`, and those that it imports from the user's code or from our losses."""
-    try:
-        name = inspect.unwrap(_locate(target)).__module__
-    except (ImportError, ValueError) as error:
-        raise UserError(
-            f"{key}={target} cannot be imported: {error.__cause__ or error}. "
-            "Your own module belongs in the folder given to --config-dir."
-        ) from error
+    name = inspect.unwrap(locate({"_target_": target}, key)).__module__
     own = name.partition(".")[0]
     found: dict[str, Path] = {}
     waiting = [name]
@@ -89,7 +106,7 @@ def _source_file(module: str) -> Path | None:
 
 def _imports(module: str, file: Path) -> Iterator[str]:
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
-    for node in ast.walk(ast.parse(_content(file))):
+    for node in ast.walk(_essence(file)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -99,14 +116,15 @@ def _imports(module: str, file: Path) -> Iterator[str]:
 
 
 @cache
-def _content(file: Path) -> bytes:
-    return file.read_bytes().replace(b"\r\n", b"\n")
+def _essence(file: Path) -> ast.Module:
+    """Read once, as a module is imported once, so that the hash stands for the code that runs."""
+    return essence(ast.parse(file.read_bytes(), file))
 
 
 @cache
 def _digest(file: Path) -> bytes:
-    return hashlib.sha256(_content(file)).digest()
+    return hashlib.sha256(spelled_out(_essence(file)).encode()).digest()
 
 
-def _hash(files: set[Path]) -> str:
+def _hash(files: frozenset[Path]) -> str:
     return hashlib.sha256(b"".join(sorted(map(_digest, files)))).hexdigest()[:16]

@@ -6,3 +6,4 @@ backbone:
   _target_: own_parts.tiny
   batchnorm: true
   dropout: 0.1
+  bias: true

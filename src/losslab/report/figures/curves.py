@@ -11,15 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from losslab.records.groups import Setting, numeric_axes, slug, varying
+from losslab.records.ranking import Ranking
+from losslab.records.study import Study
+from losslab.records.trial import Epoch, Trial
+from losslab.records.verdict import Verdict
 from losslab.report.figures.style import Chart, label, legend, loss_colours, panels
-from losslab.report.groups import Setting, numeric_axes, slug, varying
-from losslab.report.stored import Study, Trial
-from losslab.report.verdict import Verdict
-from losslab.report.winners import Search
 from losslab.report.wording import assignments, seed_list, short
 
 MAX_LINES = 32
-Histories = Sequence[dict[str, dict[int, float]]]
+Histories = Sequence[Sequence[Epoch]]
 
 
 def by_loss(study: Study, verdict: Verdict) -> Chart | None:
@@ -34,7 +35,7 @@ def by_loss(study: Study, verdict: Verdict) -> Chart | None:
 
 
 def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
-    for found in verdict.searches:
+    for found in verdict.rankings:
         for key in numeric_axes(found.settings):
             if not key.startswith("loss.") or len(settings := slice_along(found, key)) < 2:
                 continue
@@ -54,13 +55,13 @@ def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
                 yield Chart(name, f"{found.loss}, for each {short(key)}", note, figure)
 
 
-def slice_along(found: Search, key: str) -> list[Setting]:
+def slice_along(found: Ranking, key: str) -> list[Setting]:
     """The most settings that differ in `key` alone; among equally many, those with the best ranked one.
 
     In a full grid that is the line through the winner; in a search of one key at a time, that key's stage.
     """
     slices = defaultdict(list)
-    for setting in dict.fromkeys([*found.ranking, *found.settings]):
+    for setting in dict.fromkeys([*found.scores, *found.settings]):
         if setting.values.get(key) is not None and _searched(found, setting):
             slices[tuple(item for item in setting.values.items() if item[0] != key)].append(setting)
     longest = max([*slices.values(), []], key=len)
@@ -71,16 +72,22 @@ def by_epoch(histories: Histories, column: str) -> np.ndarray:
     """Rows of epoch, mean, lowest and highest, over the seeds that have a value at that epoch."""
     values = defaultdict(list)
     for history in histories:
-        for epoch, value in history.get(column, {}).items():
-            if np.isfinite(value):
-                values[epoch].append(value)
+        for epoch in history:
+            if (value := epoch.row()[column]) is not None:
+                values[epoch.epoch].append(value)
     return (
         np.array([(epoch, fmean(v), min(v), max(v)) for epoch, v in sorted(values.items())]).reshape(-1, 4).T
     )
 
 
-def _searched(found: Search, setting: Setting) -> list[Trial]:
+def _searched(found: Ranking, setting: Setting) -> list[Trial]:
     return [setting.trials[seed] for seed in setting.seeds("finished", "stopped") if seed in found.seeds]
+
+
+def _history(study: Study, trial: Trial) -> list[Epoch]:
+    with study.skipping_unreadable():
+        return trial.history
+    return []
 
 
 def _columns(verdict: Verdict) -> list[str]:
@@ -90,7 +97,7 @@ def _columns(verdict: Verdict) -> list[str]:
 def _draw(
     study: Study, lines: Sequence[tuple[str, str, list[Trial]]], columns: list[str], title: str | None
 ) -> Figure | None:
-    histories = [[study.history(trial) for trial in trials] for _, _, trials in lines]
+    histories = [[_history(study, trial) for trial in trials] for _, _, trials in lines]
     curves = {column: [by_epoch(seeds, column) for seeds in histories] for column in columns}
     curves = {column: each for column, each in curves.items() if any(curve.size for curve in each)}
     if not curves:

@@ -1,8 +1,8 @@
 """The verdict at a glance: each loss's paired differences from the baseline, with their interval."""
 
-from losslab.report.figures.style import INK, MUTED, OUTCOME_COLOURS, Chart, label, panels
-from losslab.report.verdict import Verdict
-from losslab.report.wording import count
+from losslab.phrases import count
+from losslab.records.verdict import Verdict
+from losslab.report.figures.style import FINDING_COLOURS, INK, MUTED, Chart, label, panels
 from losslab.scoreboard import LOWER_IS_BETTER
 
 
@@ -13,7 +13,7 @@ def differences(verdict: Verdict, title: str) -> Chart | None:
     figure, (axes,) = panels(9.5, 1.15 + 0.4 * len(shown))
     axes.axvline(0, color=INK, linewidth=1)
     for row, one in enumerate(shown):
-        colour = OUTCOME_COLOURS[one.outcome]
+        colour = FINDING_COLOURS[one.finding]
         seeds = list(one.differences.values())
         axes.plot([one.mean or 0], [row], "o", color=colour, markersize=8.5, mec="white", mew=1.2, zorder=3)
         if one.interval:
@@ -22,7 +22,7 @@ def differences(verdict: Verdict, title: str) -> Chart | None:
         failures = len(verdict.winners[one.loss].seeds("failed"))
         for offset, text, style in (
             (12, f"{one.mean:+.4f}", {"color": INK}),
-            (64, one.outcome, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
+            (64, one.finding, {"color": colour, "fontweight": "normal" if colour == MUTED else "bold"}),
             (128, count(len(seeds), "seed") + f", {failures} failed" * bool(failures), {"color": MUTED}),
         ):
             edge = axes.get_yaxis_transform()

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.patches import Rectangle
 
+from losslab.records.groups import numeric_axes, slug
+from losslab.records.ranking import Ranking
+from losslab.records.verdict import Verdict
 from losslab.report.figures.style import INK, MUTED, Chart, label, panels
-from losslab.report.groups import numeric_axes, slug
-from losslab.report.verdict import Verdict
-from losslab.report.winners import Search
 from losslab.report.wording import seed_list, short
 from losslab.scoreboard import LOWER_IS_BETTER
 
@@ -18,7 +18,7 @@ MAX_STEPS = 40  # more values than this on one axis are a random search, not a g
 def heatmaps(verdict: Verdict) -> Iterator[Chart]:
     """One for each loss swept over two numbers; those over two of the loss's own come first."""
     grids = []
-    for found in verdict.searches:
+    for found in verdict.rankings:
         axes = [axis for axis in numeric_axes(found.settings).items() if len(axis[1]) <= MAX_STEPS][:2]
         if len(axes) == 2 and found.winner:
             grids.append((found, dict(axes)))
@@ -27,7 +27,7 @@ def heatmaps(verdict: Verdict) -> Iterator[Chart]:
         yield _heatmap(found, grid, verdict.metric)
 
 
-def cells(found: Search, grid: dict[str, list[float]]) -> tuple[np.ndarray, dict[tuple[int, int], str]]:
+def cells(found: Ranking, grid: dict[str, list[float]]) -> tuple[np.ndarray, dict[tuple[int, int], str]]:
     """The best ranked score in each [y, x] cell, and why each of the other planned cells has none.
 
     Only settings that finished all the shared seeds count, as a mean over fewer would not compare.
@@ -35,12 +35,12 @@ def cells(found: Search, grid: dict[str, list[float]]) -> tuple[np.ndarray, dict
     (x_key, xs), (y_key, ys) = grid.items()
     scores = np.full((len(ys), len(xs)), np.nan)
     gaps: dict[tuple[int, int], str] = {}
-    for setting in [*found.ranking, *(one for one in found.settings if one not in found.ranking)]:
+    for setting in [*found.scores, *(one for one in found.settings if one not in found.scores)]:
         x, y = setting.values.get(x_key), setting.values.get(y_key)
         if x is None or y is None or not np.isnan(scores[cell := (ys.index(y), xs.index(x))]):
             continue
-        if setting in found.ranking and set(found.seeds) <= set(setting.seeds("finished")):
-            scores[cell] = found.ranking[setting]
+        if setting in found.scores and set(found.seeds) <= set(setting.seeds("finished")):
+            scores[cell] = found.scores[setting]
             gaps.pop(cell, None)
         else:
             gaps.setdefault(
@@ -49,7 +49,7 @@ def cells(found: Search, grid: dict[str, list[float]]) -> tuple[np.ndarray, dict
     return scores, gaps
 
 
-def _heatmap(found: Search, grid: dict[str, list[float]], metric: str) -> Chart:
+def _heatmap(found: Ranking, grid: dict[str, list[float]], metric: str) -> Chart:
     (x_key, xs), (y_key, ys) = grid.items()
     scores, gaps = cells(found, grid)
     figure, (axes,) = panels(float(np.clip(1.7 + 0.6 * len(xs), 4.6, 10.5)), min(1.1 + 0.42 * len(ys), 8))

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.lines import Line2D
 
+from losslab.records.images import Bins
 from losslab.report.classes import ClassResults
 from losslab.report.figures.style import MUTED, Chart, legend, panels
-from losslab.report.stored import Bins
 
 SPARSE = 0.01  # a bin with less than this share of the images says little about accuracy
 

@@ -1,0 +1,3 @@
+ema:
+  _target_: losslab.training.averaging.EMA
+  decay: 0.999

@@ -1,0 +1,2 @@
+_target_: ??? # any torch or timm optimizer. Add its other arguments with a plus
+lr: 1e-3

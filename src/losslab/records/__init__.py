@@ -1,0 +1,1 @@
+"""What trials store, and how they are grouped, ranked and judged. It needs no torch."""

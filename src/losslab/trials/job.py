@@ -1,0 +1,53 @@
+"""What passes between a sweep and the processes that train its trials."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from losslab.config.compose import Config
+from losslab.records.trial import Epoch, Failure, Trial
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    until: int | None = None  # pause after this epoch, ready to go on
+    rerun: str | None = None  # names one pass of rerun=true: results from before it do not count
+    planned: Trial | None = None  # as the sweep saw it
+    gpus: tuple[int, ...] | None = None  # None: those that the config names, or else the first ones
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Started:
+    trial: Trial
+    header: list[str]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    epochs_done: float
+
+
+@dataclass(frozen=True)
+class EpochEnded:
+    epoch: Epoch
+
+
+@dataclass(frozen=True)
+class Ended:
+    """How a job ended. Besides the plain states:
+
+    `paused` at the job's `until`; `busy` in another process; `rehearsed` by fast_dev_run; `helped`, from a
+    rank that keeps no record; `cancelled` by a cluster; and `outdated`, as the data is not what was planned.
+    """
+
+    state: Literal[
+        "finished", "reused", "failed", "paused", "busy", "rehearsed", "helped", "cancelled", "outdated"
+    ]
+    trial: Trial | None = None
+    failure: Failure | None = None  # without a traceback when the message is all that the user needs
+
+
+Message = Started | Stepped | EpochEnded | Ended
+Send = Callable[[Message], None]

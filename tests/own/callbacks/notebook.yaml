@@ -1,0 +1,3 @@
+notebook:
+  _target_: own_parts.Notebook
+  path: ???
