@@ -72,3 +72,11 @@ def test_seeded_training_follows_its_stored_curve(overrides, tmp_path):
     for column, curve in CURVES[overrides].items():
         now = [float(row[column]) for row in rows(folder / "history.csv")]
         assert now == pytest.approx(curve, rel=2e-3), column
+
+
+def test_a_moved_format_1_model_still_knows_its_own_images(tmp_path, capsys):
+    trial = next(STORED.glob("format1_photos/study/triplet-*"))
+    model, photos = shutil.copy(trial / "model.safetensors", tmp_path), STORED / "format1_photos" / "photos"
+    for how in ([], ["data=folder"]):
+        assert cli.run(["eval", model, *how, f"data.root={photos}", "--device", "cpu"]) == 0
+        assert f"{result_of(trial)['test']['nll']:.4f}" in capsys.readouterr().out

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - shared/own
+  - shared/files
   - _self_
 
 data:

@@ -144,6 +144,20 @@ def _inspect(parser: ArgumentParser, argv: Sequence[str]) -> None:
         raise UserError("A check failed.")
 
 
+def _data(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Show what is read of your images, and what the network will see, on one HTML page."""
+    _add_overrides(parser, "data=folder data.root=~/photos")
+    parser.add_argument("--out", type=path, default="outputs/data.html", help="the page (outputs/data.html)")
+    args = parser.parse_intermixed_args(argv)
+    from losslab.config.compose import Composer
+    from losslab.sweeps.plan import plan
+
+    (point, *_), _ = plan(Composer(args.config_dir), args.overrides, multirun=False)
+    from losslab.inspection.data import show_data
+
+    print(*show_data(point.config, args.out), f"Page: {args.out}", sep="\n")
+
+
 def _list(parser: ArgumentParser, argv: Sequence[str]) -> None:
     """Show a folder's trials, with their state, score and size."""
     parser.add_argument(
@@ -182,7 +196,7 @@ def _dashboard(parser: ArgumentParser, argv: Sequence[str]) -> None:
 
 COMMANDS = {
     command.__name__[1:]: command
-    for command in (_train, _report, _eval, _predict, _export, _inspect, _dashboard, _list, _prune)
+    for command in (_train, _report, _data, _eval, _predict, _export, _inspect, _dashboard, _list, _prune)
 }
 
 

@@ -1,7 +1,10 @@
 """Names, lists and counts inside messages."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]")
 
@@ -29,3 +32,15 @@ def some(names: Sequence[str], limit: int = 8) -> str:
 def lines(items: Sequence[str]) -> str:
     """Every item, each on an indented line of its own."""
     return "".join(f"\n  {item}" for item in items)
+
+
+def data_title(data: Mapping[str, Any]) -> str:
+    """What to call the images of a data config: the user's own go by their folder or file."""
+    place = data.get("root") or data.get("manifest") or (data.get("train") or {}).get("root")
+    if "image_size" not in data or not place:
+        return str(data.get("name"))
+    path = Path(os.path.abspath(Path(str(place)).expanduser()))  # noqa: PTH100 (links stay as they were typed)
+    *above, name = (path if data.get("root") or not data.get("manifest") else path.parent).parts
+    while len(above) > 1 and name.partition("/")[0].lower() in ("data", "images", "imgs", "train", "dataset"):
+        name = f"{above.pop()}/{name}"
+    return printable(name.removesuffix(".npz"))

@@ -45,3 +45,18 @@ def dataset_of(source, **settings):
 
 def splits_of(dataset):
     return dataset.train, dataset.val, dataset.test
+
+
+def scene(seed, side=48):
+    """A picture with detail at several scales, unlike any other seed's."""
+    coarse, fine = (
+        Image.fromarray(noise([seed, rows], rows, rows, 3)).resize((side, side)) for rows in (4, 14)
+    )
+    return Image.blend(coarse, fine, 0.4)
+
+
+def save_all(root, images):
+    for name, image in images.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(root / name)
+    return root

@@ -71,7 +71,7 @@ def test_images_lost_to_a_power_cut_are_decoded_again(root, cache, decoded):
     check(root)
     next(cache.rglob("synced")).write_text("4")
     with next(cache.rglob("pixels")).open("r+b") as pixels:
-        pixels.seek(7 * 8 * 8 * 3)
+        pixels.seek(8 * (32 * 32 + 8 * 8 * 3) - 50)
         pixels.write(bytes(50))
     check(root)
     assert len(decoded) == 10 + 3
@@ -84,7 +84,7 @@ def test_old_versions_are_cleared_without_harm_to_a_running_trial(root, cache):
         for index, path in enumerate(root.glob("*/*")):
             Image.fromarray(noise([version, index], 8, 8, 3)).save(path)
         check(root)
-    assert next(cache.rglob("pixels")).stat().st_size <= 2 * pixels.size
+    assert next(cache.rglob("pixels")).stat().st_size <= 2 * (pixels.size + 10 * 32 * 32)
     assert np.array_equal(running.pixels[np.arange(10)], pixels)
 
 

@@ -75,7 +75,8 @@ def test_every_unreadable_file_is_listed_or_skipped(tmp_path):
     (tmp_path / "b/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     (tmp_path / "b/gone.png").symlink_to("nowhere")
     with pytest.raises(
-        UserError, match=r"(?s)4 of 19.*a/3\.png.*empty\.jpg.*gone\.png.*phone\.HEIC.*skip_unreadable"
+        UserError,
+        match=r"(?s)4 of 19(?=.*a/3\.png)(?=.*empty\.jpg)(?=.*gone\.png)(?=.*phone\.HEIC).*skip_unreadable",
     ):
         opened(tmp_path)
     source = folder(tmp_path, image_size=8, skip_unreadable=True)
@@ -108,7 +109,7 @@ def test_small_images_are_kept_whole_or_get_a_hint(tmp_path):
     write_images(tmp_path, {"a": 3, "b": 3}, size=(32, 32))
     assert folder(tmp_path, image_size=32).pixels.shape == (6, 32, 32, 3)
     enlarged = folder(tmp_path)
-    assert enlarged.pixels.shape == (6, 256, 256, 3)
+    assert enlarged.pixels.shape == (6, 224, 224, 3)
     assert "data.image_size=32" in enlarged.notes[0]
 
 
@@ -148,12 +149,17 @@ def test_a_useless_layout_is_explained(tmp_path, counts, message):
         ("image_size", "big"),
         ("channels", 2),
         ("margin", -1),
+        ("fit", "squash"),
+        ("value_range", [9, 1]),
+        ("label_pattern", "("),
+        ("classes", ["z"]),
+        ("include", "*.jpg"),
         ("skip_unreadable", "no"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, key, value):
     with pytest.raises(UserError, match=f"data.{key}"):
-        folder(**{"root": write_images(tmp_path, {"a": 1}), key: value})
+        folder(**{"root": write_images(tmp_path, {"a": 1, "b": 1}), key: value})
 
 
 def test_labelled_files_get_the_models_class_indices(tmp_path):

@@ -120,6 +120,7 @@ def test_the_onnx_model_agrees_at_any_batch_size(photos, moved, tmp_path, capfd)
     assert capfd.readouterr().err == ""
     session, predictor = onnxruntime.InferenceSession(tmp_path / "model.onnx"), Predictor.load(moved)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == predictor.classes
+    assert json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])["fit"] == "stretch"
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
     for count in (1, 7):
         files = sorted((photos / "007").iterdir())[:count]
@@ -194,3 +195,40 @@ def test_no_command_writes_over_another_trials_record(trial, photos, tmp_path, c
     assert run("predict", trial.folder, photos, "--out", other / "history.csv") == 1
     assert capsys.readouterr().err.count("a trial's own files") == 2
     assert {file: file.read_bytes() for file in other.iterdir()} == before
+
+
+def test_predict_names_the_files_that_it_passes_over(photos, moved, tmp_path, capsys):
+    shutil.copytree(photos / "007", tmp_path / "new")
+    for name, status in (("notes.txt", 0), ("scan.dcm", 1)):
+        (tmp_path / "new" / name).touch()
+        assert run("predict", moved, tmp_path / "new", "--out", tmp_path / "p.csv") == status
+        assert name in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fit", ["stretch", "pad"])
+def test_a_strips_end_and_its_range_reach_training_and_prediction(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr("losslab.report.command.MAX_ILLUSTRATED_GROUPS", 0)
+    rng = np.random.default_rng(0)
+    for index in range(60):
+        strip = rng.integers(29_000, 29_100, (16, 80)).astype(np.uint16)
+        strip[:, 4:16] += np.uint16(150 * (index % 2))
+        (tmp_path / "strips" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(strip).save(tmp_path / "strips" / "ab"[index % 2] / f"{index}.png")
+    data = (
+        "data=folder",
+        f"data.root={tmp_path / 'strips'}",
+        "data.image_size=28",
+        "data.fraction=1",
+        f"data.fit={fit}",
+    )
+    trial = train(tmp_path / "out", "model=resnet32", "data.batch_size=8", "data.crop_padding=0", *data)
+    predictor = Predictor.load(trial.folder)
+    assert [each.label for each in predictor.predict(sorted(tmp_path.glob("strips/*/*")))] == ["a"] * 30 + [
+        "b"
+    ] * 30
+    assert (predictor.card.preprocessing["fit"], predictor.card.preprocessing["value_range"]) == (
+        fit,
+        [29_000, 29_249],
+    )
+    assert run("eval", trial.folder) == run("report", tmp_path / "out") == 0
+    assert "strips, resnet32" in (tmp_path / "out" / "report" / "index.html").read_text()

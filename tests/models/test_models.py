@@ -16,6 +16,7 @@ from losslab.models.small_maps import shortcut_small_maps
 from losslab.models.stored import ModelCard, load_model, save_model
 from losslab.trials.build import build_data
 from losslab.trials.model import build_model
+from tests.data.samples import write_images
 from tests.running import config
 
 IMAGES = torch.randint(256, (3, 1, 28, 28), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -147,3 +148,37 @@ def test_a_model_file_cannot_name_what_is_imported(backbone, version, words, tmp
     )
     with pytest.raises(UserError, match=words):
         load_model(tmp_path / "n")
+
+
+def test_a_transformer_takes_other_sizes_in_whole_patches(tmp_path):
+    model = model_of("model=timm", "model.name=test_vit")  # made for 160 pixels, in patches of 16
+    assert model.architecture.input_size == 32
+    save_model(tmp_path / "model.safetensors", model, {}, card_of(model))
+    larger = model_of(
+        "model=timm",
+        "model.name=test_vit",
+        "model.input_size=64",
+        f"model.weights={tmp_path}/model.safetensors",
+    )
+    assert larger(IMAGES)[0].shape == (3, 64)
+    with pytest.raises(UserError, match="multiple of the model's patches, 16"):
+        model_of("model=timm", "model.name=test_vit", "model.input_size=40")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "interpolation"),
+    [
+        ("model=resnet18", "bicubic"),
+        ("model=timm model.name=resnet18.tv_in1k", "bilinear"),
+        ("model=timm model.name=efficientnet_b0", "bicubic"),
+    ],
+)
+def test_images_are_scaled_as_the_published_weights_expect(overrides, interpolation, tmp_path):
+    root = write_images(tmp_path, {"a": 9, "b": 9})
+    composed = config(
+        "unused", "data=folder", f"data.root={root}", "model.pretrained=true", *overrides.split()
+    )
+    assert (
+        build_data(composed["data"], ModelSettings(**composed["model"]))[0].preprocessing.interpolation
+        == interpolation
+    )

@@ -20,6 +20,6 @@ def test_an_unfinished_write_leaves_the_old_file_alone(tmp_path):
 
 @given(st.text("=+-@'\t\r a1"))
 def test_text_cannot_start_a_formula_and_can_be_read_back(text):
-    assert not as_text(text).lstrip().startswith(tuple("=+-@"))
+    assert not as_text(text).lstrip().startswith(tuple("=+-@")) or text[1:].isdigit()
     assert as_text(text).removeprefix("'") == text
-    assert as_text(-1.5) == -1.5
+    assert [as_text(each) for each in (-1.5, "-1", "-1+1")] == [-1.5, "-1", "'-1+1"]

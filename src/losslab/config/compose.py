@@ -33,7 +33,9 @@ NAMED_GROUPS = ("data", "model", "loss", "optimizer", "scheduler")
 GROUPS = (*NAMED_GROUPS, "trainer", "callbacks", "logger", "experiment")
 # Settings whose values are paths or names, and so may hold anything.
 _PATH = re.compile(r"output_dir|model\.weights|data\.(.+\.)?(root|manifest|path|data_dir|data_files)")
-_NAME = re.compile(r"data\.\w+_(column|key)|logger\.(project|entity|group|name|notes)")
+_NAME = re.compile(
+    r"data\.\w+_(column|key|pattern)|data\.(in|ex)clude|logger\.(project|entity|group|name|notes)"
+)
 
 
 def _mode_of(monitor: str) -> str:
@@ -101,13 +103,15 @@ class Composer:
             return name + equals + ("none" if value == "null" and "none" in self.choices(name) else value)
         if value in ("", "null") or value[0] in "'\"" or not (_PATH.fullmatch(name) or _NAME.fullmatch(name)):
             return override
-        exists = False
+        if name.endswith("clude") and re.fullmatch(r"\[.*\]", value):  # a list
+            return override
+        literal = name.endswith("_pattern")  # in which a comma starts no sweep
         with suppress(OSError):
-            exists = bool(_PATH.fullmatch(name)) and Path(value).expanduser().exists()
-        if not exists and "," in value and ", " not in value:  # a sweep
+            literal |= bool(_PATH.fullmatch(name)) and Path(value).expanduser().exists()
+        if not literal and "," in value and ", " not in value:  # a sweep
             return override
         text = re.sub(r"(\\*)('|$)", lambda end: 2 * end[1] + (end[2] and "\\'"), value)
-        return f"{key}='{escaped(text) if exists else text}'"
+        return f"{key}='{escaped(text) if literal else text}'"
 
     def load(self, overrides: Sequence[str], run_mode: RunMode = RunMode.RUN) -> DictConfig:
         """Hydra's own config for these overrides, with its `hydra` node."""

@@ -1,19 +1,19 @@
 """Image files decoded once, into a memory-mapped store that all runs and processes share.
 
-A store only grows: `pixels` holds one image after another, and `index` a record for each, saying which
+A store only grows: `pixels` holds each image with its thumbnail, and `index` a record of which
 version of which file it is. `synced` counts the images known to be on the disk. Those after them were left
 by a run that was killed, and are checked against their digests before they are trusted.
 """
 
 import errno
 import hashlib
-import math
 import mmap
 import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -23,13 +23,14 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
-from losslab.data.images import Preprocessing, read_each
+from losslab.data.images import THUMBNAIL, Decoded, Preprocessing, read_each
+from losslab.data.pixels import ImageLike, UnreadableImageError
 from losslab.data.source import digest
 from losslab.errors import UserError
 from losslab.storage.atomic import write_text
 
-FORMAT = 1  # raise it whenever `Preprocessing.decode` would give other pixels
-RECORD = np.dtype([("key", "V16"), ("digest", "<u8")])
+FORMAT = 2  # raise it whenever `Preprocessing.decode` would give other pixels
+RECORD = np.dtype([("key", "V16"), ("digest", "<u8"), ("extent", "<f8", 2), ("extra_band", "?")])
 
 
 def cache_folder() -> Path:
@@ -43,21 +44,62 @@ def cache_error(error: OSError) -> UserError:
     )
 
 
-class StoredPixels:
-    """Some slots of a store. The file stays open, so another process may rebuild the store meanwhile."""
+def _slot(preprocessing: Preprocessing) -> np.dtype:
+    return np.dtype(
+        [("thumbnail", "u1", (THUMBNAIL, THUMBNAIL, 1)), ("pixels", "u1", preprocessing.stored_shape)]
+    )
 
-    def __init__(self, file: IO[bytes], slots: np.ndarray, image_shape: tuple[int, ...]) -> None:
-        self.shape = (len(slots), *image_shape)
-        self._slots = slots
+
+def _append(file: IO[bytes], key: bytes, image: Decoded) -> bytes:
+    """Write the image's slot, and give its record."""
+    file.write(image.thumbnail.data)
+    file.write(image.pixels.data)
+    return np.array((key, digest(image.pixels), image.extent, image.extra_band), RECORD).tobytes()
+
+
+class StoredPixels:
+    """One part of some slots. The file stays open, so another process may rebuild the store meanwhile."""
+
+    def __init__(self, file: IO[bytes], slots: np.ndarray, layout: np.dtype, part: str) -> None:
+        self.shape = (len(slots), *layout[part].shape)
+        self._slots, self._layout, self._part = slots, layout, part
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor)
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
         # Mapped anew for each read: a lasting map would grow the process by every page it ever touched.
-        size = math.prod(self.shape[1:])
         mapped = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
-        images = np.frombuffer(mapped, np.uint8, len(mapped) // size * size).reshape(-1, *self.shape[1:])
-        return images.take(self._slots[rows], axis=0)
+        return np.frombuffer(mapped, self._layout, len(mapped) // self._layout.itemsize)[self._part][
+            self._slots[rows]
+        ]
+
+
+@dataclass(frozen=True)
+class DecodedSet:
+    """The readable images, in order, and the errors of the others by their place among all."""
+
+    pixels: StoredPixels
+    thumbnails: StoredPixels
+    records: np.ndarray
+    errors: dict[int, UnreadableImageError]
+
+    @classmethod
+    def of(
+        cls,
+        file: IO[bytes],
+        slots: np.ndarray,
+        records: np.ndarray,
+        preprocessing: Preprocessing,
+        errors: dict[int, UnreadableImageError],
+    ) -> "DecodedSet":
+        pixels, thumbnails = (
+            StoredPixels(file, slots, _slot(preprocessing), part) for part in ("pixels", "thumbnail")
+        )
+        return cls(pixels, thumbnails, records, errors)
+
+    @property
+    def digests(self) -> np.ndarray:
+        return self.records["digest"].copy()
 
 
 class Store:
@@ -65,7 +107,8 @@ class Store:
 
     def __init__(self, folder: Path, preprocessing: Preprocessing) -> None:
         self.preprocessing = preprocessing
-        self.image_bytes = math.prod(preprocessing.stored_shape)
+        self.slot = _slot(preprocessing)
+        self.image_bytes = self.slot.itemsize
         self.pixels, self.index, self.synced = (folder / name for name in ("pixels", "index", "synced"))
 
     def records(self) -> np.ndarray:
@@ -80,7 +123,7 @@ class Store:
             good = min(synced, count)
             pixels.seek(good * self.image_bytes)
             for expected in records["digest"][good:].tolist():
-                if digest(np.frombuffer(pixels.read(self.image_bytes), np.uint8)) != expected:
+                if digest(np.frombuffer(pixels.read(self.image_bytes), self.slot)["pixels"]) != expected:
                     break
                 good += 1
             for file, size in ((index, RECORD.itemsize), (pixels, self.image_bytes)):
@@ -96,7 +139,7 @@ class Store:
         for path in (self.synced, self.index, self.pixels):
             path.unlink(missing_ok=True)
 
-    def add(self, files: dict[bytes, str], first_slot: int) -> dict[bytes, UserError]:
+    def add(self, files: dict[bytes, str], first_slot: int) -> dict[bytes, UnreadableImageError]:
         """Decode and append {key: path}. Returns the errors of the files that cannot be read."""
         needed, free = len(files) * self.image_bytes, shutil.disk_usage(self.pixels.parent).free
         if needed > free:
@@ -117,11 +160,10 @@ class Store:
         )
         with self.index.open("ab") as index, self.pixels.open("ab") as pixels:
             for key, image in shown:
-                if isinstance(image, UserError):
+                if isinstance(image, UnreadableImageError):
                     errors[key] = image
                 else:
-                    pixels.write(image.data)
-                    index.write(key + digest(image).to_bytes(8, "little"))
+                    index.write(_append(pixels, key, image))
             for file in (pixels, index):
                 file.flush()
                 os.fsync(file.fileno())
@@ -129,13 +171,8 @@ class Store:
         return errors
 
 
-def decode_all(
-    origin: Path, paths: Sequence[str], preprocessing: Preprocessing
-) -> tuple[StoredPixels, np.ndarray, dict[int, UserError]]:
-    """The pixels and digests of the readable `paths`, in order, and the errors of the others by position."""
-    identity = os.fsencode(
-        f"{FORMAT} {origin.absolute()} {preprocessing.stored_size} {preprocessing.channels}"
-    )
+def decode_all(origin: Path, paths: Sequence[str], preprocessing: Preprocessing) -> DecodedSet:
+    identity = os.fsencode(f"{FORMAT} {origin.absolute()} {preprocessing}")
     folder = cache_folder() / "decoded" / hashlib.sha256(identity).hexdigest()[:16]
     keys = [_version(path) for path in paths]
     store = Store(folder, preprocessing)
@@ -154,33 +191,30 @@ def decode_all(
             slot_of = {key: slot for slot, key in enumerate(records["key"].tolist())}
             slots = np.array([slot_of[key] for key in keys if key not in errors], np.int64)
             with store.pixels.open("rb") as file:
-                pixels = StoredPixels(file, slots, preprocessing.stored_shape)
+                by_place = {place: errors[key] for place, key in enumerate(keys) if key in errors}
+                return DecodedSet.of(file, slots, records[slots], preprocessing, by_place)
     except OSError as error:
         raise cache_error(error) from error
-    return pixels, records["digest"][slots], {i: errors[key] for i, key in enumerate(keys) if key in errors}
 
 
-def spool(
-    images: Iterable[np.ndarray | UserError], preprocessing: Preprocessing
-) -> tuple[StoredPixels, np.ndarray, dict[int, UserError]]:
+def spool(images: Iterable[ImageLike], preprocessing: Preprocessing) -> DecodedSet:
     """Like `decode_all`, for images that are not kept between runs. They lie in a file with no name."""
-    digests, errors = [], {}
+    index, errors = bytearray(), {}
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
-            for index, image in enumerate(images):
-                if isinstance(image, UserError):
-                    errors[index] = image
+            for place, image in enumerate(read_each(preprocessing.decode, images)):
+                if isinstance(image, UnreadableImageError):
+                    errors[place] = image
                 else:
-                    file.write(image.data)
-                    digests.append(digest(image))
+                    index += _append(file, b"", image)
             file.flush()
-            pixels = StoredPixels(file, np.arange(len(digests)), preprocessing.stored_shape)
+            records = np.frombuffer(index, RECORD)
+            return DecodedSet.of(file, np.arange(len(records)), records, preprocessing, errors)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EROFS, errno.EACCES):  # a Dataset's own
             raise
         raise cache_error(error) from error
-    return pixels, np.array(digests, np.uint64), errors
 
 
 def _version(path: str) -> bytes:

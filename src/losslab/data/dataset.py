@@ -2,20 +2,20 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from losslab.data.conditions import corrupt, share_of, tail_counts
-from losslab.data.copies import inseparable, settle_copies
+from losslab.data.copies import Likeness, likeness, settle_copies
 from losslab.data.images import Preprocessing
 from losslab.data.settings import DataSettings
 from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, VAL, Source
 from losslab.data.splits import apportion, hold_out, keep_per_class
 from losslab.data.streams import stream
 from losslab.errors import UserError
-from losslab.phrases import some
+from losslab.phrases import count, some
 
 UNUSED = -1
 
@@ -53,6 +53,7 @@ class Dataset:
     test: Split
     preprocessing: Preprocessing
     notes: list[str]
+    likeness: Likeness
 
     @cached_property
     def class_counts(self) -> list[int]:
@@ -62,7 +63,12 @@ class Dataset:
     def fingerprint(self) -> str:
         """Stands for the content. The test images' ids count too, since a trial's predictions carry them."""
         splits = (self.train, self.val, self.test)
-        header = [self.classes, asdict(self.preprocessing), [len(split) for split in splits], self.test.ids]
+        header = [
+            self.classes,
+            self.preprocessing.essentials(),
+            [len(split) for split in splits],
+            self.test.ids,
+        ]
         content = hashlib.sha256(json.dumps(header).encode())
         for split in splits:
             content.update(split.digests.tobytes() + split.labels.tobytes())
@@ -73,20 +79,22 @@ def make_dataset(source: Source, settings: DataSettings) -> Dataset:
     """Draw the missing splits and apply the conditions. Only `split_seed` makes this vary."""
     if len(source.classes) < 2:
         raise UserError(f"The data has one class, {some(source.classes)}; a classifier needs at least two.")
-    usable, notes = settle_copies(source, settings.duplicates)
+    alike = likeness(source, near=settings.near_copies)
+    usable, notes = settle_copies(source, alike, settings.duplicates)
     splits = np.where(usable, source.splits, UNUSED)
     if untrained := _absent(source, source.labels[splits == TRAIN]):
         raise UserError(
             f"With data.duplicates={settings.duplicates}, no training image is left of {some(untrained)}."
         )
-    notes += _draw_missing(source, splits, settings)
+    notes += _draw_missing(source, alike, splits, settings)
     train, train_notes = _training_split(source, np.flatnonzero(splits == TRAIN), settings)
     val, test = (_scored_split(source, splits, split, settings) for split in (VAL, TEST))
     for name, split in (("validation", val), ("test", test)):
         if absent := _absent(source, split.labels):
             notes.append(f"The {name} split has no image of {some(absent)}.")
-    notes = [*source.notes, *notes, *train_notes]
-    return Dataset(settings.name, list(source.classes), train, val, test, source.preprocessing, notes)
+    skipped = [f"Skipped {len(names):,} {why}: {some(names, 3)}." for why, names in source.skipped.items()]
+    notes = [*skipped, *source.notes, *notes, *train_notes]
+    return Dataset(settings.name, list(source.classes), train, val, test, source.preprocessing, notes, alike)
 
 
 def _counts(source: Source, labels: np.ndarray) -> np.ndarray:
@@ -97,12 +105,17 @@ def _absent(source: Source, labels: np.ndarray) -> list[str]:
     return [source.classes[c] for c in np.flatnonzero(_counts(source, labels) == 0).tolist()]
 
 
-def _draw_missing(source: Source, splits: np.ndarray, settings: DataSettings) -> list[str]:
+def _draw_missing(source: Source, alike: Likeness, splits: np.ndarray, settings: DataSettings) -> list[str]:
     """Fill in `splits` where the source gives no test or no validation images."""
     missing = [split for split in (TEST, VAL) if split not in source.splits]
     if not missing:
         return []
-    units, notes = inseparable(source), []
+    units, notes, sizes = alike.unit, [], np.bincount(alike.near[splits == TRAIN])
+    if settings.near_copies and len(sizes := sizes[sizes > 1]):
+        notes.append(
+            f"{sizes.sum():,} images form {count(len(sizes), 'set')} of near-copies, of up to "
+            f"{sizes.max():,}. Each set stays in one split."
+        )
     whole = _counts(source, source.labels[splits == TRAIN])
     for split in missing:
         donor, counts = TRAIN, whole
@@ -114,7 +127,8 @@ def _draw_missing(source: Source, splits: np.ndarray, settings: DataSettings) ->
         if not len(drawn):
             raise UserError(
                 f"There are too few images to draw a {SPLIT_NAMES[split]} split. A class needs three "
-                "distinct images, or three groups, to appear in training, validation and test."
+                "distinct images, or three groups, to appear in training, validation and test. Near-copies "
+                "count as one, unless data.near_copies=false."
             )
         splits[drawn] = split
         if donor == TEST:

@@ -1,16 +1,27 @@
 """Listing a folder's files without the litter that operating systems and tools leave there."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 
 from losslab.errors import UserError
+from losslab.phrases import listing, some
 
-# HEIC cannot be read. It is here so that such photos are reported instead of passed over.
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
+# Images too, in formats that are named instead of read.
+OTHER_FORMATS = {
+    **dict.fromkeys((".dcm", ".dicom", ".ima"), "DICOM"),
+    **dict.fromkeys((".nii", ".nii.gz"), "NIfTI"),
+    **dict.fromkeys((".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"), "camera raw"),
+    **dict.fromkeys((".svs", ".ndpi", ".czi", ".nd2", ".lif"), "a microscope's own format"),
+    **dict.fromkeys((".fits", ".fit"), "FITS"),
+    **dict.fromkeys((".mp4", ".mov", ".avi", ".mkv"), "video"),
+    **{f".{name.lower()}": name for name in ("SVG", "PSD", "EXR", "JXL", "TGA", "NPY", "PDF")},
+}
 SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "#recycle", "system volume information"}
     | {"lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -19,6 +30,20 @@ SYSTEM_NAMES = frozenset(
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+def other_format(name: str) -> str | None:
+    return next((kind for suffix, kind in OTHER_FORMATS.items() if name.lower().endswith(suffix)), None)
+
+
+def by_kind(names: Sequence[str]) -> str:
+    """The commonest suffixes with their counts, and the first names."""
+    kinds = Counter((PurePath(name).suffix.lower() or "with no suffix", other_format(name)) for name in names)
+    shown = (
+        f"{count:,} {suffix}" + (f" ({kind})" if kind else "")
+        for (suffix, kind), count in kinds.most_common(5)
+    )
+    return f"{listing(shown)}: {some(names, 3)}"
 
 
 def visible(folder: Path) -> list[os.DirEntry[str]]:

@@ -1,45 +1,51 @@
-"""From image files, as they come, to upright 8-bit squares."""
+"""From images of any shape to the squares that a model sees."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, fields
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from losslab.data.files import is_image, walk
 from losslab.data.parallel import cores, map_ahead
+from losslab.data.pixels import FIRST_RULES, RULES, ImageLike, Picture, Reader, UnreadableImageError
+from losslab.data.ranges import Range
 from losslab.errors import UserError
+from losslab.phrases import listing
 
-MAX_PIXELS = 256_000_000
 MAX_SIZE = 2048
 SMALL_SIZE = 64  # up to here every pixel counts, so images are neither rescaled nor trimmed by default
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+THUMBNAIL = 32  # pixels
+CHOICES = {"fit": ("stretch", "pad", "crop"), "interpolation": ("bilinear", "bicubic")}
 
-# Pillow's own limit is below the largest phone cameras. Ours is checked in `decode`.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Damaged EXIF tags are common and harmless. `catch_warnings` cannot confine this, as it is not thread-safe.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+Read = TypeVar("Read")
 
-ImageLike = str | os.PathLike[str] | Image.Image
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # uint8 [stored_size, stored_size, channels]
+    thumbnail: np.ndarray  # of the whole image, whatever the preprocessing: uint8 [THUMBNAIL, THUMBNAIL]
+    extent: Range
+    extra_band: bool
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """An image's central square is scaled to `stored_size`; evaluation sees its central `size` pixels.
+    """An image is fitted into a square of `stored_size`; evaluation sees its central `size` pixels.
 
-    The `margin` around those pixels gives random crops room to move.
+    The defaults are what a stored model means by a key that it lacks. `configured` has today's.
     """
 
     size: int
     channels: int = 3
     margin: int = 0
+    fit: str = "crop"
+    interpolation: str = "bilinear"
+    value_range: Range | None = None
+    rules: int = FIRST_RULES
 
     def __post_init__(self) -> None:
         if type(self.size) is not int or not 8 <= self.size <= MAX_SIZE:
@@ -48,6 +54,40 @@ class Preprocessing:
             raise UserError(f"data.channels={self.channels!r} must be 1 (grey) or 3 (colour).")
         if type(self.margin) is not int or not 0 <= self.margin <= self.size:
             raise UserError(f"data.margin={self.margin!r} must be a whole number from 0 to {self.size}.")
+        for key, options in CHOICES.items():
+            if getattr(self, key) not in options:
+                raise UserError(f"data.{key}={getattr(self, key)} must be {listing(options, 'or')}.")
+        match self.value_range:
+            case [int() | float() as low, int() | float() as high] if low < high:
+                object.__setattr__(self, "value_range", (float(low), float(high)))
+            case other if other is not None:
+                raise UserError(f"data.value_range={other} must be [black,white], such as [0,4095].")
+
+    @classmethod
+    def configured(
+        cls,
+        image_size: int = 224,
+        channels: int = 3,
+        margin: int | None = None,
+        fit: str = "stretch",
+        interpolation: str | None = None,
+        value_range: Range | None = None,
+        rules: int = RULES,
+    ) -> "Preprocessing":
+        """Cropped photos get the customary margin by default: 224 pixels out of 256."""
+        size = cls(image_size).size
+        if margin is None:
+            margin = round(size / 14) if fit == "crop" and size > SMALL_SIZE else 0
+        return cls(size, channels, margin, fit, interpolation or "bilinear", value_range, rules)
+
+    def settings(self) -> dict[str, Any]:
+        """The data settings that give this."""
+        return {key.replace("size", "image_size"): value for key, value in asdict(self).items()}
+
+    def essentials(self) -> dict[str, Any]:
+        """Without the later keys that are at their defaults, so that old fingerprints still come out."""
+        later = {each.name: each.default for each in fields(self)[3:]}
+        return {key: value for key, value in asdict(self).items() if later.get(key, ...) != value}
 
     @property
     def stored_size(self) -> int:
@@ -57,10 +97,6 @@ class Preprocessing:
     def stored_shape(self) -> tuple[int, int, int]:
         return self.stored_size, self.stored_size, self.channels
 
-    def settings(self) -> dict[str, object]:
-        """The data settings that give this."""
-        return {"image_size": self.size, "channels": self.channels, "margin": self.margin}
-
     def view(self, stored: np.ndarray) -> np.ndarray:
         """[..., stored_size, stored_size, C] to the evaluation view, [..., size, size, C]."""
         inner = slice(self.margin, self.margin + self.size)
@@ -68,101 +104,70 @@ class Preprocessing:
 
     def load(self, image: ImageLike) -> np.ndarray:
         """The evaluation view, uint8 [size, size, channels]."""
-        return self.view(self.decode(image))
+        return self.view(self._square(self._read(image).image))
 
-    def decode(self, image: ImageLike) -> np.ndarray:
-        """What the cache stores, uint8 [stored_size, stored_size, channels]."""
-        if getattr(image, "tile", None) and getattr(image, "filename", None):
-            # Opened but not yet read: go by the file, as reduced-size decoding alters the object.
-            image = os.fsdecode(image.filename)  # type: ignore[union-attr]
-        try:
-            if isinstance(image, Image.Image):
-                return self._square(image)
-            with Image.open(image, formats=_formats()) as opened:
-                if opened.width * opened.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                opened.draft(None, (self.stored_size, self.stored_size))
-                return self._square(opened)
-        except Exception as error:  # on damaged input, Pillow's decoders raise a dozen unrelated types
-            name = "the image" if isinstance(image, Image.Image) else os.fspath(image)
-            raise UserError(f"Cannot read {name}: {_reason(error)}.") from error
+    def decode(self, image: ImageLike) -> Decoded:
+        """What the cache stores."""
+        picture = self._read(image)
+        small = picture.image.convert("L").resize((THUMBNAIL,) * 2, Image.Resampling.BILINEAR, reducing_gap=2)
+        return Decoded(self._square(picture.image), np.asarray(small), picture.extent, picture.extra_band)
+
+    def _read(self, image: ImageLike) -> Picture:
+        return Reader("L" if self.channels == 1 else "RGB", self.stored_size, self.value_range, self.rules)(
+            image
+        )
 
     def _square(self, image: Image.Image) -> np.ndarray:
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            image = ImageOps.exif_transpose(image) or image
-        image = _eight_bit(image, "L" if self.channels == 1 else "RGB")
-        side = min(image.size)
-        left, top = (image.width - side) // 2, (image.height - side) // 2
-        if image.width != image.height:
-            image = image.crop((left, top, left + side, top + side))
-        square = np.array(image).reshape(side, side, self.channels)
-        return square if side == self.stored_size else _scale(square, self.stored_size)
+        side, (width, height) = self.stored_size, image.size
+        if self.fit == "crop" and width != height:
+            short = min(width, height)
+            left, top = (width - short) // 2, (height - short) // 2
+            image = image.crop((left, top, left + short, top + short))
+        pixels = np.array(image).reshape(image.height, image.width, self.channels)
+        if self.fit != "pad":
+            return self._scale(pixels, side, side)
+        rows, columns = (max(1, round(side * length / max(width, height))) for length in (height, width))
+        borders = [((side - length) // 2, (side - length + 1) // 2) for length in (rows, columns)]
+        return np.pad(self._scale(pixels, rows, columns), [*borders, (0, 0)])
+
+    def _scale(self, pixels: np.ndarray, *shape: int) -> np.ndarray:
+        """Pillow's filter, within a level or two. torch's vectorised version is several times faster."""
+        if pixels.shape[:2] == shape:
+            return pixels
+        import torch  # here, so that reopening a cache does not wait for it
+
+        planes = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
+        scaled = torch.nn.functional.interpolate(planes, shape, mode=self.interpolation, antialias=True)
+        return scaled[0].permute(1, 2, 0).contiguous().numpy()
 
 
-def _scale(square: np.ndarray, side: int) -> np.ndarray:
-    """Pillow's bilinear filter, within one level. torch's vectorised version is several times faster."""
-    import torch  # here, so that reopening a cache does not wait for it
-
-    planes = torch.from_numpy(square)[None].permute(0, 3, 1, 2)
-    scaled = torch.nn.functional.interpolate(planes, side, mode="bilinear", antialias=True)
-    return scaled[0].permute(1, 2, 0).contiguous().numpy()
-
-
-@cache
-def _formats() -> list[str]:
-    Image.init()
-    return [name for name in FORMATS if name in Image.OPEN]
-
-
-def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these to 255 instead of scaling them
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65_535
-        if not (values.min() >= 0 and values.max() <= white):
-            raise ValueError(f"its values lie outside 0 to {white}; save it with 8 or 16 bits")
-        image = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == mode else image.convert(mode)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, Image.DecompressionBombError):
-        return f"it has more than {MAX_PIXELS:,} pixels"
-    if isinstance(error, UnidentifiedImageError):
-        return f"it is damaged, or in none of the formats {', '.join(FORMATS)}"
-    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
-
-
-def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The named files, and the images at any depth in the named folders, each folder's in sorted order."""
-    found: list[Path] = []
+def find_images(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Path], list[str]]:
+    """The named files and the images at any depth in the named folders, and then the other files there."""
+    found, others = [], []
     for path in (Path(path).expanduser() for path in paths):
         if path.is_dir():
-            found += [path / name for name in walk(path) if is_image(name)]
+            names = list(walk(path))
+            found += [path / name for name in names if is_image(name)]
+            others += [str(path / name) for name in names if not is_image(name)]
         elif path.exists():
             found.append(path)
         else:
             raise UserError(f"{path} does not exist.")
-    return found
-
-
-def load_many(preprocessing: Preprocessing, paths: Iterable[ImageLike]) -> Iterator[np.ndarray | UserError]:
-    """Each image's evaluation view, or its error, in order."""
-    return read_each(preprocessing.load, paths)
+    return found, others
 
 
 def read_each(
-    read: Callable[[ImageLike], np.ndarray], paths: Iterable[ImageLike]
-) -> Iterator[np.ndarray | UserError]:
+    read: Callable[[ImageLike], Read], images: Iterable[ImageLike]
+) -> Iterator[Read | UnreadableImageError]:
     """Run `read` in threads: decoding and scaling release the interpreter."""
 
-    def attempt(path: ImageLike) -> np.ndarray | UserError:
+    def attempt(image: ImageLike) -> Read | UnreadableImageError:
         try:
-            return read(path)
-        except UserError as error:
-            return UserError(str(error))  # a fresh one, as the traceback would keep the pixels alive
+            return read(image)
+        except UnreadableImageError as error:  # a fresh one, as the traceback would keep the pixels alive
+            return UnreadableImageError(error.name, error.reason)
 
-    remaining = iter(paths)
+    remaining = iter(images)
     chunks = iter(lambda: list(islice(remaining, 16)), [])
-    results = map_ahead(lambda chunk: [attempt(path) for path in chunk], chunks, min(cores(), 32))
+    results = map_ahead(lambda chunk: [attempt(image) for image in chunk], chunks, min(cores(), 32))
     return chain.from_iterable(results)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from losslab.data.folder import list_folder
-from losslab.data.manifest import COLUMNS, list_as_configured
+from losslab.data.manifest import list_manifest
+from losslab.data.selection import Selection
 from losslab.errors import UserError
 
 
@@ -18,17 +19,17 @@ def read_labelled(
     """The files of a class folder or a manifest, and their indices in `classes`.
 
     Unless `whole`, data that has splits gives its test split, or failing that its validation split.
-    `options` are the settings of data=manifest that say how to read the table.
+    `options` are the settings of data=manifest or data=folder.
     """
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"{path} does not exist.")
-    if path.is_dir():
-        listing = list_folder(path)
-    else:
-        options = options or {}
-        columns = {role: options.get(f"{role}_column") for role in COLUMNS}
-        listing = list_as_configured(path, options.get("root"), options.get("encoding", "utf-8-sig"), columns)
+    options = dict(options or {})
+    listing = (
+        list_folder(path, Selection.among(options)[0])
+        if path.is_dir()
+        else list_manifest(options | {"manifest": path})
+    )
     last = max(entry.split for entry in listing.entries)
     listing = replace(
         listing, entries=sorted(entry for entry in listing.entries if whole or entry.split == last)

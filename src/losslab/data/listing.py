@@ -2,21 +2,26 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from losslab.data.cache import decode_all
+from losslab.data.cache import DecodedSet, decode_all
 from losslab.data.images import SMALL_SIZE, Preprocessing
+from losslab.data.pixels import FIRST_RULES, UnreadableImageError
+from losslab.data.ranges import common_range
 from losslab.data.source import TRAIN, Source
 from losslab.errors import UserError
 from losslab.phrases import lines, some
 
 MAX_IMAGES = 20_000_000
+ALIKE_ERRORS = 100  # beyond this many of one kind, a few stand for all
+ANY_RANGE = (0.0, 65_535.0)  # for a first decoding, which measures the range
 
 
 class Entry(NamedTuple):
@@ -31,7 +36,9 @@ class Listing:
     origin: Path  # the folder or the manifest
     root: Path
     entries: list[Entry]
-    notes: list[str]
+    skipped: dict[str, list[str]]  # names, by why they are not among the entries
+    notes: Sequence[str] = ()
+    numbered: bool = False  # classes that are numbers go in their order, not in that of text
 
     def indices(self, index_of: Mapping[str, int], known_as: str) -> np.ndarray:
         """Each entry's class index. An unknown class is an error."""
@@ -55,60 +62,85 @@ def location(key: str, value: object) -> Path:
     return path
 
 
-def preprocessing_for(image_size: int = 224, channels: int = 3, margin: int | None = None) -> Preprocessing:
-    """Photos get the customary margin by default: 224 pixels out of 256."""
-    size = Preprocessing(image_size, channels).size
-    if margin is None:
-        margin = 0 if size <= SMALL_SIZE else round(size / 14)
-    return Preprocessing(size, channels, margin)
-
-
 def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: bool = False) -> Source:
     """Decode the files. The classes are those of the training images, sorted by name."""
-    if not isinstance(skip_unreadable, bool):
-        raise UserError(f"data.skip_unreadable={skip_unreadable!r} must be true or false.")
     if len(listing.entries) > MAX_IMAGES:
         raise UserError(f"{listing.origin} has {len(listing.entries):,} images; the limit is {MAX_IMAGES:,}.")
-    entries, notes = sorted(listing.entries), list(listing.notes)
-    _classes(listing, entries)  # refuse before the slow part
+    listing = replace(listing, entries=sorted(listing.entries))
+    _classes(listing)  # refuse before the slow part
     root = os.fspath(listing.root)
-    paths = [os.path.join(root, entry.id) for entry in entries]  # noqa: PTH118 (Path is slow for so many)
-    pixels, digests, errors = decode_all(listing.origin, paths, preprocessing)
-    notes += refuse_unreadable(errors, [entry.id for entry in entries], skip_unreadable)
-    entries = [entry for index, entry in enumerate(entries) if index not in errors]
-    classes, labels = _classes(listing, entries)
-    groups = None
-    if entries[0].group is not None:
-        numbers: dict[str | None, int] = {}
-        groups = np.array([numbers.setdefault(entry.group, len(numbers)) for entry in entries])
+    paths = [os.path.join(root, entry.id) for entry in listing.entries]  # noqa: PTH118 (Path is slow)
+    source = source_of(
+        lambda how: (listing, decode_all(listing.origin, paths, how)), preprocessing, skip_unreadable
+    )
+    return replace(source, notes=[*source.notes, *_enlargement(listing.root, source.ids, preprocessing.size)])
+
+
+def source_of(
+    decode: Callable[[Preprocessing], tuple[Listing, DecodedSet]],
+    preprocessing: Preprocessing,
+    skip_unreadable: bool,
+) -> Source:
+    """`decode` is called again if some images have more than 8 bits, once their range is known."""
+    if not isinstance(skip_unreadable, bool):
+        raise UserError(f"data.skip_unreadable={skip_unreadable!r} must be true or false.")
+    measures = preprocessing.value_range is None and preprocessing.rules > FIRST_RULES
+    listing, decoded = decode(replace(preprocessing, value_range=ANY_RANGE) if measures else preprocessing)
+    deep, notes = ~np.isnan(decoded.records["extent"][:, 0]), list(listing.notes)
+    if measures and deep.any():
+        trains = [
+            entry.split == TRAIN for place, entry in enumerate(listing.entries) if place not in decoded.errors
+        ]
+        preprocessing = replace(preprocessing, value_range=common_range(decoded.records["extent"][trains]))
+        listing, decoded = decode(preprocessing)
+    if deep.any() and (span := preprocessing.value_range):
+        notes.append(
+            f"{deep.sum():,} image(s) have more than 8 bits: {span[0]:g} is black, and {span[1]:g} white."
+        )
+    if extra := decoded.records["extra_band"].sum():
+        notes.append(f"{extra:,} image(s) have a fourth band, such as infrared, which is not used.")
+    if decoded.errors and not skip_unreadable:
+        raise UserError(
+            f"{unreadable(decoded.errors, len(listing.entries))}\nMend or remove them, or set "
+            "data.skip_unreadable=true."
+        )
+    skipped = listing.skipped | {
+        "unreadable file(s)": [listing.entries[place].id for place in decoded.errors]
+    }
+    entries = [entry for place, entry in enumerate(listing.entries) if place not in decoded.errors]
+    classes, labels = _classes(replace(listing, entries=entries))
+    numbers: dict[str | None, int] = {}
+    groups = np.array([numbers.setdefault(entry.group, len(numbers)) for entry in entries])
     return Source(
-        pixels=pixels,
-        digests=digests,
+        pixels=decoded.pixels,
+        digests=decoded.digests,
         ids=[entry.id for entry in entries],
         labels=labels,
         splits=np.array([entry.split for entry in entries]),
         classes=classes,
         preprocessing=preprocessing,
-        groups=groups,
-        notes=notes + _lookalikes(classes) + _enlargement(listing.root, entries, preprocessing.size),
+        groups=None if entries[0].group is None else groups,
+        notes=notes + _lookalikes(classes),
+        thumbnails=decoded.thumbnails,
+        skipped={why: names for why, names in skipped.items() if names},
     )
 
 
-def refuse_unreadable(errors: Mapping[int, UserError], ids: Sequence[str], skip: bool) -> list[str]:
-    """Gives a note, if they are to be skipped."""
-    if errors and not skip:
-        raise UserError(
-            f"{len(errors):,} of {len(ids):,} images cannot be read:"
-            f"{lines([str(error) for error in errors.values()])}\n"
-            "Mend or remove them, or set data.skip_unreadable=true."
-        )
-    return (
-        [f"Skipped {len(errors):,} unreadable file(s): {some([ids[i] for i in errors])}."] if errors else []
-    )
+def unreadable(errors: Mapping[int, UnreadableImageError], total: int) -> str:
+    by_reason = defaultdict(list)
+    for error in errors.values():
+        by_reason[error.reason].append(error.name)
+    found = [
+        f"{some(names, len(names) if len(names) <= ALIKE_ERRORS else 3)}: {reason}."
+        for reason, names in sorted(by_reason.items(), key=lambda pair: -len(pair[1]))[:ALIKE_ERRORS]
+    ]
+    return f"{len(errors):,} of {total:,} images cannot be read:{lines(found)}"
 
 
-def _classes(listing: Listing, entries: list[Entry]) -> tuple[list[str], np.ndarray]:
-    classes = sorted({entry.label for entry in entries if entry.split == TRAIN})
+def _classes(listing: Listing) -> tuple[list[str], np.ndarray]:
+    classes = sorted({entry.label for entry in listing.entries if entry.split == TRAIN})
+    if listing.numbered and all(name.isdecimal() for name in classes):
+        classes.sort(key=int)
     if not classes:
         raise UserError(f"{listing.origin} has no readable training images.")
     if len(classes) == 1:
@@ -116,9 +148,8 @@ def _classes(listing: Listing, entries: list[Entry]) -> tuple[list[str], np.ndar
             f"{listing.origin} has training images of one class, {classes[0]!r}; a classifier needs at "
             "least two, each in a folder or under a label of its own."
         )
-    index_of = {name: index for index, name in enumerate(classes)}
-    return classes, Listing(listing.origin, listing.root, entries, []).indices(
-        index_of, "the training classes"
+    return classes, listing.indices(
+        {name: index for index, name in enumerate(classes)}, "the training classes"
     )
 
 
@@ -130,12 +161,12 @@ def _lookalikes(classes: list[str]) -> list[str]:
     return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
 
 
-def _enlargement(root: Path, entries: list[Entry], size: int) -> list[str]:
+def _enlargement(root: Path, ids: Sequence[str], size: int) -> list[str]:
     """A note if a spread of the images are all far smaller than the size that they are trained at."""
     longest = 0
-    for entry in entries[:: max(1, len(entries) // 8)]:
-        with Image.open(root / entry.id) as image:
+    for name in ids[:: max(1, len(ids) // 8)]:
+        with suppress(OSError), Image.open(root / name) as image:
             longest = max(longest, *image.size)
-    if 2 * longest > size or size <= SMALL_SIZE:
+    if not longest or 2 * longest > size or size <= SMALL_SIZE:
         return []
     return [f"The images seem to be {longest} pixels: data.image_size={max(longest, 8)} is faster."]

@@ -1,80 +1,55 @@
 """`data=manifest`: a table of paths and labels, with optional splits and groups."""
 
 import posixpath
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from losslab.data.listing import Entry, Listing, load, location, preprocessing_for
-from losslab.data.names import class_name, splits_named
-from losslab.data.source import SPLIT_NAMES, Source
-from losslab.data.table import read_table
+from losslab.data.files import is_image, walk
+from losslab.data.images import Preprocessing
+from losslab.data.listing import Entry, Listing, load, location
+from losslab.data.names import class_name, splits_named, stem
+from losslab.data.selection import Selection
+from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, Source
+from losslab.data.table import COLUMNS, TRUTH, Columns, read_table
 from losslab.errors import UserError
 from losslab.phrases import some
 
-COLUMNS = {
-    "path": ("path", "file_path", "image_path", "file_name", "file", "image"),
-    "label": ("label", "class", "class_name", "labels", "category"),
-    "split": ("split", "subset", "partition"),
-    "group": ("group", "group_id"),
-}
+TABLE_KEYS = ("manifest", "root", "encoding", *(f"{role}_column" for role in COLUMNS))
 
 
 def manifest(
-    manifest: str | Path | None,
-    root: str | Path | None = None,
-    encoding: str = "utf-8-sig",
-    path_column: str | None = None,
-    label_column: str | None = None,
-    split_column: str | None = None,
-    group_column: str | None = None,
-    image_size: int = 224,
-    channels: int = 3,
-    margin: int | None = None,
-    skip_unreadable: bool = False,
+    manifest: str | Path | None, root: str | Path | None = None, skip_unreadable: bool = False, **options: Any
 ) -> Source:
-    preprocessing = preprocessing_for(image_size, channels, margin)
-    names = dict(zip(COLUMNS, (path_column, label_column, split_column, group_column), strict=True))
-    listing = list_as_configured(manifest, root, encoding, names)
+    shape = {key: value for key, value in Selection.among(options)[1].items() if key not in TABLE_KEYS}
+    preprocessing = Preprocessing.configured(**shape)
+    listing = list_manifest(options | {"manifest": manifest, "root": root})
     return load(listing, preprocessing, skip_unreadable=skip_unreadable)
 
 
-def list_as_configured(
-    manifest: str | Path | None, root: str | Path | None, encoding: str, columns: Mapping[str, str | None]
-) -> Listing:
-    return list_manifest(
-        location("manifest", manifest),
-        root=None if root is None else location("root", root),
-        encoding=str(encoding),
-        columns={role: str(name) for role, name in columns.items() if name is not None},
-    )
-
-
-def list_manifest(
-    path: Path,
-    *,
-    root: Path | None = None,
-    encoding: str = "utf-8-sig",
-    columns: Mapping[str, str] | None = None,
-) -> Listing:
-    root, chosen = root or path.parent, {role: (name,) for role, name in (columns or {}).items()}
-    table = read_table(
-        path, encoding, COLUMNS | chosen, required=list(dict.fromkeys(["path", "label", *chosen]))
-    )
+def list_manifest(options: dict[str, Any]) -> Listing:
+    """From the settings of data=manifest."""
+    path, selection = location("manifest", options["manifest"]), Selection.among(options)[0]
+    root = path.parent if options.get("root") is None else location("root", options["root"])
+    chosen = {role: str(name) for role in COLUMNS if (name := options.get(f"{role}_column")) is not None}
+    encoding = str(options.get("encoding", "utf-8-sig"))
+    table = read_table(path, encoding, chosen, labelled=selection.label_pattern is None)
     if not table.rows:
         raise UserError(f"{path} has a header but no rows.")
-
     entries: dict[Entry, int] = {}
-    splits = splits_named({cells.get("split", "train") for _, cells in table.rows})
-    prefix = f"{root.as_posix()}/"
-    for line, cells in table.rows:
+    splits, files = _splits(table), _files(path, root, [cells["path"] for _, cells in table.rows], selection)
+    for (line, cells), file in zip(table.rows, files, strict=True):
         split = splits.get(cells.get("split", "train"))
         if split is None:
-            raise UserError(f"{path}, line {line}: the split {cells['split']!r} must be train, val or test.")
-        file = posixpath.expanduser(posixpath.normpath(cells["path"].replace("\\", "/"))).removeprefix(prefix)
+            raise UserError(
+                f"{path}, line {line}: the split {cells['split']!r} must be train, val or test. True and "
+                "False do too, in a column with a name such as is_valid."
+            )
         group = class_name(cells["group"]).casefold() if "group" in cells else None
-        entries.setdefault(Entry(split, class_name(cells["label"]), file, group), line)
+        entries.setdefault(Entry(split, class_name(cells.get("label", "")), file, group), line)
     _refuse_conflicts(path, entries)
-
     notes = []
     if len(entries) < len(table.rows):
         notes.append(f"Ignored {len(table.rows) - len(entries):,} repeated row(s) of the manifest.")
@@ -83,7 +58,59 @@ def list_manifest(
             f"Ignored the column(s) {some(table.unused)}. If one holds splits or groups (such as "
             "patients), name it with data.split_column or data.group_column."
         )
-    return Listing(path, root, list(entries), notes)
+    return selection.apply(Listing(path, root, list(entries), {}, notes))
+
+
+def _splits(table: Columns) -> dict[str, int]:
+    """What each value of the split column means. For True and False, the column's name tells."""
+    values = {cells.get("split", "train") for _, cells in table.rows}
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", table.names.get("split", ""))
+    if (
+        len(meant := set(splits_named(words).values())) == 1
+        and {value.lower() for value in values} <= TRUTH.keys()
+    ):
+        (true,) = meant
+        return {value: true if TRUTH[value.lower()] else TEST if true == TRAIN else TRAIN for value in values}
+    return splits_named(values)
+
+
+def _files(path: Path, root: Path, cells: Sequence[str], selection: Selection) -> list[str]:
+    """Each cell's file, which is looked for at any depth if the cells lack suffixes or folders."""
+    prefix = f"{root.as_posix()}/"
+    names = [
+        posixpath.expanduser(posixpath.normpath(cell.replace("\\", "/"))).removeprefix(prefix)
+        for cell in cells
+    ]
+    if all((root / name).is_file() for name in names[:: 1 + len(names) // 50]):
+        return names
+    endings = defaultdict(list)
+    for file in filter(selection.keeps, filter(is_image, walk(root))):
+        endings[stem(file)].append(file)
+    found = [_file(path, root, name, endings) for name in names]
+    if not any(found):
+        raise UserError(
+            f"None of the {len(names):,} files that {path} names, such as {some(names, 3)}, is in {root} at "
+            "any depth. Set data.root to the folder of the images, or data.path_column to the column that "
+            "names them."
+        )
+    return [file or name for file, name in zip(found, names, strict=True)]
+
+
+def _file(path: Path, root: Path, name: str, endings: Mapping[str, list[str]]) -> str | None:
+    if (root / name).is_file():
+        return name
+    files = endings.get(stem(name), [])
+    matches = [
+        file
+        for file in files
+        if f"/{file if is_image(name) else file.rpartition('.')[0]}".endswith(f"/{name}")
+    ]
+    if len(matches) > 1:
+        raise UserError(
+            f"{name!r} in {path} could be {some(matches, 3)}. Set data.root to the right folder, or leave "
+            "the others out with data.exclude."
+        )
+    return matches[0] if matches else None
 
 
 def _refuse_conflicts(path: Path, line_of: dict[Entry, int]) -> None:

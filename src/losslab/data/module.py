@@ -113,10 +113,12 @@ class TrainingLoader:
         trainer: Any = self.data.trainer
         yield from self.batches(trainer.current_epoch if trainer and not trainer.overfit_batches else 0)
 
-    def batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor] | MixedBatch]:
+    def batches(
+        self, epoch: int, order: np.ndarray | None = None
+    ) -> Iterator[tuple[Tensor, Tensor] | MixedBatch]:
         data, train, device = self.data, self.data.dataset.train, self.placement.device
-        order = self._order(stream("order", data.seed, epoch))
-        share = np.array_split(np.arange(self.batch_size), self.placement.world_size)[self.placement.rank]
+        order = self._order(stream("order", data.seed, epoch)) if order is None else order
+        share = np.array_split(np.arange(order.shape[1]), self.placement.world_size)[self.placement.rank]
         if data.mixing:
             share = np.r_[share[0] - 1, share]
         draws = data.augmentation.draw(order.size, stream("augmentation", data.seed, epoch))

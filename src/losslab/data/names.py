@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from losslab.data.files import is_image
 from losslab.data.source import TEST, TRAIN, VAL
 
 SPLIT_WORDS = {
@@ -24,11 +25,19 @@ def class_name(text: str) -> str:
 
 
 def splits_named(names: Iterable[str]) -> dict[str, int]:
-    """The split of each name that stands for one, such as `Valid`, `test_set` or `seg_train`.
+    """The split of each name that stands for one, such as `Valid`, `test_set`, `seg_train` or `test1`.
 
     `eval` is the test split beside a validation split, and otherwise the validation split.
     """
-    words = {name: re.sub(r"^seg|(data)?set$|data$|images$|split$", "", simplified(name)) for name in names}
+    words = {
+        name: re.sub(r"^seg|((data)?set|data|images|imgs|split)?\d*$", "", simplified(name)) for name in names
+    }
     has_val = any(SPLIT_WORDS.get(word) == VAL for word in words.values())
     meanings = SPLIT_WORDS | dict.fromkeys(("eval", "evaluation"), TEST if has_val else VAL)
     return {name: meanings[word] for name, word in words.items() if word in meanings}
+
+
+def stem(path: str) -> str:
+    """A file's name, without its folders and without the suffix of an image."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] if is_image(name) else name

@@ -20,6 +20,7 @@ class DataSettings(BaseModel):
     test_fraction: float = Field(default=0.15, gt=0, le=0.5)
     split_seed: int = Field(default=0, ge=0)
     duplicates: Literal["refuse", "drop", "keep"] = "refuse"
+    near_copies: bool = False
     max_eval: int | None = Field(default=None, ge=2)
 
     crop_scale: float | None = Field(default=None, gt=0, le=1)

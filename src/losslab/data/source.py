@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -37,11 +37,13 @@ class Source:
     preprocessing: Preprocessing
     groups: np.ndarray | None = None
     notes: Sequence[str] = ()
+    thumbnails: Pixels | None = None  # small, grey and whole; None where the pixels serve
+    skipped: Mapping[str, Sequence[str]] = field(default_factory=dict)  # names, by why they are not used
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for all the splits and folds that are drawn from these images."""
-        content = hashlib.sha256(json.dumps([list(self.classes), asdict(self.preprocessing)]).encode())
+        content = hashlib.sha256(json.dumps([list(self.classes), self.preprocessing.essentials()]).encode())
         content.update(self.digests.tobytes() + self.labels.tobytes() + self.splits.tobytes())
         return content.hexdigest()[:16]
 

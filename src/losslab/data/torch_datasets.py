@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from losslab.data.cache import spool
-from losslab.data.images import ImageLike, Preprocessing, read_each
-from losslab.data.listing import MAX_IMAGES, Entry, Listing, load, preprocessing_for, refuse_unreadable
+from losslab.data.cache import DecodedSet, spool
+from losslab.data.images import Preprocessing, read_each
+from losslab.data.listing import MAX_IMAGES, Entry, Listing, load, source_of
 from losslab.data.names import class_name
-from losslab.data.source import SPLIT_NAMES, TRAIN, Source
+from losslab.data.pixels import ImageLike
+from losslab.data.source import SPLIT_NAMES, Source
 from losslab.errors import UserError
 from losslab.phrases import some
 
@@ -40,7 +42,7 @@ def datasets(
             "+data.train.root=~/photos. To score a model on one, name it again in the same way."
         )
     parts = {split: each for split, each in enumerate((train, val, test)) if each is not None}
-    preprocessing = preprocessing_for(**size)
+    preprocessing = Preprocessing.configured(**size)
     if all(map(_is_plain_folder, parts.values())) and not class_names:
         return load(_list_folders(parts), preprocessing, skip_unreadable=skip_unreadable)
     readers = {
@@ -49,7 +51,9 @@ def datasets(
         )
         for split, dataset in parts.items()
     }
-    return _read(readers, preprocessing, skip_unreadable)
+    for reader in readers.values():
+        reader.refuse_chance(preprocessing)
+    return source_of(partial(_decode, readers), preprocessing, skip_unreadable)
 
 
 def _is_plain_folder(dataset: Any) -> bool:
@@ -68,7 +72,7 @@ def _list_folders(parts: dict[int, Any]) -> Listing:
         for path, label in each.samples
     ]
     shown = [entry for entry in entries if not any(part.startswith(".") for part in entry.id.split("/"))]
-    return Listing(root, root, shown, [])
+    return Listing(root, root, shown, {})
 
 
 class _Reader:
@@ -141,7 +145,7 @@ class _Reader:
             raise UserError(
                 f"The images of {self.setting} have the shape {list(np.shape(image))}: neither grey nor RGB."
             )
-        if pixels.dtype != np.uint8 and not (pixels.dtype == np.uint16 and pixels.ndim == 2):
+        if pixels.dtype not in (np.uint8, np.uint16, np.int16):
             white = 1 if pixels.dtype.kind in "fb" else 255
             if not 0 <= pixels.min() <= pixels.max() <= white:
                 raise UserError(
@@ -149,39 +153,24 @@ class _Reader:
                     f"{pixels.max():g}, outside 0 to {white}. {NO_TRANSFORMS}"
                 )
             pixels = np.rint(pixels * (255 / white)).astype(np.uint8)
-        return Image.fromarray(pixels)
+        return pixels
 
     def refuse_chance(self, preprocessing: Preprocessing) -> None:
         """Images are read once, so a random transform would be frozen, and differently in every process."""
         for index in range(min(len(self.dataset), 8)):
-            reads = list(read_each(preprocessing.decode, (self.item(index)[0] for _ in range(3))))
+            reads = list(read_each(preprocessing.load, (self.item(index)[0] for _ in range(3))))
             if len({each.tobytes() for each in reads if isinstance(each, np.ndarray)}) > 1:
                 raise UserError(f"{self.setting} gives another image each time it is asked. {NO_TRANSFORMS}")
 
 
-def _read(readers: dict[int, _Reader], preprocessing: Preprocessing, skip_unreadable: bool) -> Source:
-    places = [(split, index) for split, reader in readers.items() for index in range(len(reader.dataset))]
-    found: list[int | str] = []
+def _decode(readers: dict[int, _Reader], preprocessing: Preprocessing) -> tuple[Listing, DecodedSet]:
+    entries = []
 
     def images() -> Iterator[ImageLike]:
-        for split, index in places:
-            image, label = readers[split].item(index)
-            found.append(label)
-            yield image
+        for split, reader in readers.items():
+            for index in range(len(reader.dataset)):
+                image, label = reader.item(index)
+                entries.append(Entry(split, str(label), f"{SPLIT_NAMES[split]}/{index:05d}"))
+                yield image
 
-    for reader in readers.values():
-        reader.refuse_chance(preprocessing)
-    pixels, digests, errors = spool(read_each(preprocessing.decode, images()), preprocessing)
-    ids = [f"{SPLIT_NAMES[split]}/{index:05d}" for split, index in places]
-    notes = refuse_unreadable(errors, ids, skip_unreadable)
-    kept = [row for row in range(len(ids)) if row not in errors]
-    trained = {found[row] for row in kept if places[row][0] == TRAIN}
-    classes = [str(label) for label in sorted(trained, key=lambda label: (isinstance(label, str), label))]
-    entries = [Entry(places[row][0], str(found[row]), ids[row]) for row in kept]
-    labels = Listing(Path("The data"), Path(), entries, []).indices(
-        {name: index for index, name in enumerate(classes)}, "the training classes"
-    )
-    splits = np.array([entry.split for entry in entries])
-    return Source(
-        pixels, digests, [entry.id for entry in entries], labels, splits, classes, preprocessing, notes=notes
-    )
+    return Listing(Path("The data"), Path(), entries, {}, numbered=True), spool(images(), preprocessing)

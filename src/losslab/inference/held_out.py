@@ -13,13 +13,14 @@ from PIL import Image
 
 from losslab.config.compose import Composer, Config
 from losslab.data.cache import spool
-from losslab.data.images import Preprocessing, read_each
+from losslab.data.images import Preprocessing
 from losslab.data.labelled import read_labelled
+from losslab.data.listing import unreadable
 from losslab.data.settings import LOCATIONS, DataSettings
 from losslab.data.source import Pixels, Source
 from losslab.errors import UserError
 from losslab.inference.predictor import Predictor
-from losslab.phrases import lines, some
+from losslab.phrases import some
 from losslab.records import files
 from losslab.records.images import read_predictions
 from losslab.records.trial import read_trial
@@ -124,7 +125,11 @@ def _own_data(predictor: Predictor, composer: Composer, overrides: Sequence[str]
         key: value for key, value in (stored | _locations(predictor)).items() if key in typed.keys() - changed
     }
     code = [key for key, value in kept.items() if "_target_" in f"{key}{value}" and key != "transform"]
-    return typed | {key: value for key, value in kept.items() if key not in code}
+    # A model that knows no such setting was trained with no search for near-copies, and on every file.
+    earlier = {"near_copies": False, "include": "*", "classes": predictor.classes}
+    kept |= {key: value for key, value in earlier.items() if key in typed.keys() - stored.keys()}
+    shape = predictor.preprocessing.settings() if "image_size" in typed else {}
+    return typed | {key: value for key, value in kept.items() if key not in code} | shape
 
 
 def _locations(predictor: Predictor) -> Config:
@@ -177,13 +182,10 @@ def _named(predictor: Predictor, data: Config, *, whole: bool) -> Images:
             f"data={data['name']} needs data.{'manifest' if 'manifest' in data else 'root'}=PATH."
         )
     paths, labels = read_labelled(path, predictor.classes, data, whole=whole)
-    pixels, hashes, errors = spool(read_each(shape.decode, paths), shape)
-    if errors:
-        raise UserError(
-            f"{len(errors):,} files cannot be read, so there is no "
-            f"score.{lines(list(map(str, errors.values())))}"
-        )
-    return Images(str(path), pixels, shape, np.arange(len(paths)), hashes, list(map(str, paths)), labels)
+    decoded, ids = spool(paths, shape), list(map(str, paths))
+    if decoded.errors:
+        raise UserError(f"There is no score, since {unreadable(decoded.errors, len(paths))}")
+    return Images(str(path), decoded.pixels, shape, np.arange(len(paths)), decoded.digests, ids, labels)
 
 
 def _of_source(predictor: Predictor, title: str, source: Source, rows: np.ndarray) -> Images:
@@ -196,5 +198,5 @@ def _of_source(predictor: Predictor, title: str, source: Source, rows: np.ndarra
     originals = (
         Image.fromarray(source.pixels[rows[place : place + 1]].squeeze()) for place in range(len(rows))
     )
-    pixels, hashes, _ = spool(read_each(shape.decode, originals), shape)
-    return Images(title, pixels, shape, np.arange(len(rows)), hashes, ids, labels)
+    decoded = spool(originals, shape)
+    return Images(title, decoded.pixels, shape, np.arange(len(rows)), decoded.digests, ids, labels)

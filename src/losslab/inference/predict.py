@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from losslab.data.files import is_image
+from losslab.data.files import by_kind, is_image, other_format
 from losslab.data.images import find_images
 from losslab.errors import UserError
 from losslab.inference.predictor import Predictor
@@ -21,8 +21,14 @@ from losslab.terminal import Bar
 def predict_files(
     trial: Path, images: Sequence[Path], out: Path, *, top_k: int, embeddings: Path | None, device: str | None
 ) -> None:
-    if not (files := find_images(images)):
-        raise UserError(f"There are no images in {', '.join(map(str, images))}.")
+    files, others = find_images(images)
+    passed_over = (
+        f"Passed over {len(others):,} file(s) that losslab does not read: {by_kind(others)}."
+        if others
+        else ""
+    )
+    if not files:
+        raise UserError(f"There are no images in {', '.join(map(str, images))}. {passed_over}".strip())
     predictor = Predictor.load(trial, device=device)
     if not 1 <= top_k <= len(predictor.classes):
         raise UserError(
@@ -65,8 +71,10 @@ def predict_files(
         write_csv(out, ["id", "predicted", "confidence", *ranks], rows(vectors))
         _write_header(vectors, len(files) - unreadable, predictor.model.embedding_size)
     print(f"Wrote {len(files) - unreadable:,} predictions to {out}")
-    if unreadable:
-        raise UserError(f"{unreadable:,} of {len(files):,} files could not be read. They are named above.")
+    if passed_over:
+        print(passed_over, file=sys.stderr)
+    if unreadable := unreadable + sum(map(bool, map(other_format, others))):
+        raise UserError(f"{unreadable:,} image(s) could not be read. They are named above.")
 
 
 def _write_header(file: BinaryIO | None, rows: int, width: int) -> None:

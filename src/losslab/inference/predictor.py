@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from losslab.data.images import ImageLike, Preprocessing, load_many
+from losslab.data.images import Preprocessing, read_each
+from losslab.data.pixels import ImageLike
 from losslab.errors import UserError
 from losslab.models.classifier import Classifier
 from losslab.models.stored import ModelCard, load_model
@@ -57,7 +58,9 @@ class Predictor:
     def predict(self, images: ImageLike | Iterable[ImageLike]) -> list[Prediction]:
         """One prediction for each path or PIL image. A file that cannot be read raises UserError."""
         predictions = []
-        for each in self.stream([images] if isinstance(images, str | os.PathLike | Image.Image) else images):
+        for each in self.stream(
+            [images] if isinstance(images, str | os.PathLike | Image.Image | np.ndarray) else images
+        ):
             if isinstance(each, UserError):
                 raise each
             predictions.append(each)
@@ -65,7 +68,7 @@ class Predictor:
 
     def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction | UserError]:
         """In order and in bounded memory, with an error in the place of each file that cannot be read."""
-        loaded = load_many(self.preprocessing, images)
+        loaded = read_each(self.preprocessing.load, images)
         while chunk := list(islice(loaded, self.batch_size)):
             readable = [each for each in chunk if isinstance(each, np.ndarray)]
             predictions = iter(self._predict(np.stack(readable)) if readable else ())

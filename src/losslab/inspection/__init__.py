@@ -1,1 +1,1 @@
-"""`losslab inspect`: numerical checks and plots of any loss, with no data and no model."""
+"""Looking at a loss or at a data set before any training."""

@@ -31,7 +31,7 @@ def resnet50(*, stem: str, pretrained: bool = False) -> nn.Module:
 
 def _resnet(name: str, stem: str, pretrained: bool) -> nn.Module:
     net = getattr(vision, name)(num_classes=1, zero_init_residual=True)
-    net.fc, net.pretrained_cfg = nn.Identity(), IMAGENET
+    net.fc, net.pretrained_cfg = nn.Identity(), IMAGENET | {"interpolation": "bicubic"}
     if pretrained:
         net.load_state_dict(from_timm(f"{name}.a1_in1k", stem=stem, pretrained=True).state_dict())
     if stem == "small":

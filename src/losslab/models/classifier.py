@@ -27,6 +27,7 @@ class Architecture:
     backbone: dict[str, Any] = field(default_factory=dict)  # its `_target_` and arguments
     stem: str = "standard"
     cosine_scale: float | None = None
+    interpolation: str = "bilinear"
 
 
 class Head(nn.Linear):
@@ -50,6 +51,7 @@ class Classifier(nn.Module):
     def __init__(self, backbone: nn.Module, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        resize_positions(backbone, architecture.input_size)
         self.backbone = shortcut_small_maps(backbone)
         self.register_buffer(
             "shift", 255 * torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False
@@ -90,7 +92,9 @@ class Classifier(nn.Module):
         pixels = 255 * images.float() if images.is_floating_point() else images.float()
         size, sides = self.architecture.input_size, pixels.shape[-2:]
         if sides != (size, size):
-            pixels = F.interpolate(pixels, (size, size), mode="bilinear", antialias=size < max(sides))
+            pixels = F.interpolate(
+                pixels, (size, size), mode=self.architecture.interpolation, antialias=size < max(sides)
+            )
         pixels = (pixels - self.shift) / self.scale  # also spreads grey over three channels
         features = self.backbone(pixels.contiguous(memory_format=torch.channels_last))
         with torch.autocast(features.device.type, enabled=False):
@@ -99,6 +103,12 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self.embed(images)
         return embedding, self.head(embedding)
+
+
+def resize_positions(backbone: Any, size: int) -> None:
+    """timm's transformers are made for one size, until they are told another."""
+    if hasattr(backbone, "set_input_size") and backbone.patch_embed.img_size != (size, size):
+        backbone.set_input_size(img_size=(size, size))
 
 
 def _feature_width(backbone: nn.Module, architecture: Architecture) -> int:

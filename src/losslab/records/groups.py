@@ -4,9 +4,13 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from losslab.phrases import data_title
+from losslab.records.files import UnreadableError
 from losslab.records.trial import Trial
 
 TUNED = ("loss.", "optimizer.", "scheduler.", "loss_code")  # a difference in any other makes another group
@@ -50,6 +54,13 @@ class Group:
     @property
     def select(self) -> str:
         return self.conditions.get("select", "f1")
+
+    @cached_property
+    def data_name(self) -> str:
+        for trial in self.trials[:5]:
+            with suppress(UnreadableError, KeyError):
+                return data_title(trial.config["data"])
+        return str(self.conditions.get("data.name"))
 
     @property
     def slug(self) -> str:

@@ -1,15 +1,14 @@
-"""The HTML page: one file, with no script and nothing loaded from elsewhere."""
+"""The report's page."""
 
 from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from losslab.phrases import count, printable
+from losslab.phrases import count
 from losslab.records.groups import Group
 from losslab.records.study import Study
+from losslab.report.html import fill
 from losslab.report.problems import unfinished
 from losslab.report.sections import FOLDED
 from losslab.report.table import Table
@@ -57,17 +56,11 @@ class Chapter:
 
 
 def render(study: Study, out: Path, lead: str, chapters: list[Chapter], problems: Exhibit | None) -> str:
-    environment = Environment(
-        loader=PackageLoader("losslab.report", "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"printable": printable, "link": lambda path: path.relative_to(out).as_posix()}
     states = Counter(trial.state for trial in study.trials) + Counter(unreadable=len(study.unreadable))
     crashes = [trial for trial in unfinished(study) if trial.error and trial.error.traceback]
-    page = environment.get_template("page.html").render(
+    return fill(
+        "page.html",
+        link=lambda path: path.relative_to(out).as_posix(),
         name=study.folder.resolve().name,
         lead=lead,
         states=states.most_common(),
@@ -77,5 +70,3 @@ def render(study: Study, out: Path, lead: str, chapters: list[Chapter], problems
         folded=FOLDED,
         max_rows=MAX_ROWS,
     )
-    # A name taken from the file system need not be valid Unicode.
-    return page.encode(errors="backslashreplace").decode()

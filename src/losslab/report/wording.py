@@ -9,8 +9,6 @@ from losslab.records.groups import Group, Setting, varying
 from losslab.records.ranking import Ranking
 from losslab.records.verdict import Comparison, Verdict
 
-_NAMED_IN_TITLE = ("data.name", "model.name", "trainer.max_epochs")
-
 
 def seed_list(seeds: Sequence[int]) -> str:
     return f"{'seed' if len(seeds) == 1 else 'seeds'} {listing(seeds)}"
@@ -55,8 +53,8 @@ def titles(groups: Sequence[Group]) -> list[str]:
 
 
 def _title(group: Group) -> str:
-    data, model, epochs = map(group.conditions.get, _NAMED_IN_TITLE)
-    return f"{data}, {model}, {epochs} {'epoch' if epochs == 1 else 'epochs'}"
+    model, epochs = map(group.conditions.get, ("model.name", "trainer.max_epochs"))
+    return f"{group.data_name}, {model}, {epochs} {'epoch' if epochs == 1 else 'epochs'}"
 
 
 def sentence(group: Group, verdict: Verdict) -> str:

@@ -1,10 +1,13 @@
 """CSV files in which text stays text when a spreadsheet opens them."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from losslab.storage.atomic import atomic_path
+
+_PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def as_text(cell: object) -> object:
@@ -12,7 +15,9 @@ def as_text(cell: object) -> object:
 
     Text that starts with an apostrophe gets one too, so that dropping the first always undoes this.
     """
-    if isinstance(cell, str) and (cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(tuple("'\t\r"))):
+    if not isinstance(cell, str) or _PLAIN_NUMBER.fullmatch(cell):
+        return cell
+    if cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(tuple("'\t\r")):
         return "'" + cell
     return cell
 

@@ -13,14 +13,13 @@ from losslab.trials.job import Ended, Job, Message, Started, Stepped
 
 
 def print_plan(
-    trials: Sequence[tuple[str, Trial]], folder: Path, sweep: SweepSettings, field: list[Contest]
+    trials: Sequence[tuple[str, Trial]], data: str, folder: Path, sweep: SweepSettings, field: list[Contest]
 ) -> None:
     def to_do(trial: Trial) -> str:
         if trial.status == "finished":
             return "finished: reuse"
         return f"continue after epoch {trial.epochs}" if trial.epochs else "train"
 
-    data = ", ".join(dict.fromkeys(trial.settings["data.name"] for _, trial in trials))
     finished = sum(trial.status == "finished" for _, trial in trials)
     console.print(f"Plan: {len(trials)} trials on {data} in {short(folder)}, {finished} of them finished.")
     print_table(["trial", "to do"], [[label, to_do(trial)] for label, trial in trials], text_columns=2)

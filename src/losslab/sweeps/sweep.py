@@ -11,7 +11,7 @@ import torch
 
 from losslab.config.schema import RunSettings, check
 from losslab.errors import UserError
-from losslab.phrases import lines
+from losslab.phrases import data_title, lines
 from losslab.records.groups import Setting, group_trials
 from losslab.records.study import write_plan
 from losslab.records.trial import Trial
@@ -98,7 +98,8 @@ class Sweep:
             entry: None if rehearses else stored(entry.planned.folder, self.rerun) for entry in self._all
         }
         rows = [(entry.label, trial or entry.planned) for entry, trial in found.items()]
-        display.print_plan(rows, self.folder, sweep, self.field)
+        data = ", ".join(dict.fromkeys(data_title(entry.point.config["data"]) for entry in found))
+        display.print_plan(rows, data, self.folder, sweep, self.field)
         pending = [entry for entry, trial in found.items() if not is_done(trial, None)]
         if dry_run:
             return self._check(pending)

@@ -29,7 +29,7 @@ def assemble(
     run: RunSettings, *, on_gpu: bool = False, processes: int = 1, models: dict[str, Classifier] | None = None
 ) -> tuple[TrainingModule, ImageDataModule]:
     """A check of many trials passes `models`, in which those that would be built alike share one."""
-    dataset, settings = build_data(run.data)
+    dataset, settings = build_data(run.data, run.model)
     models = {} if models is None else models
     if (key := json.dumps([run.model.model_dump(), dataset.fingerprint])) not in models:
         models.clear()

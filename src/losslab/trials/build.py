@@ -11,7 +11,8 @@ from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
 from losslab.config.compose import Config
-from losslab.config.schema import split
+from losslab.config.schema import ModelSettings, split
+from losslab.data.copies import likeness
 from losslab.data.dataset import Dataset, make_dataset
 from losslab.data.settings import DataSettings
 from losslab.data.source import Source
@@ -66,8 +67,12 @@ def blaming(node: Config, key: str) -> Iterator[None]:
         raise UserError(f"{message}, in: {values}") from error
 
 
-def build_data(node: Config) -> tuple[Dataset, DataSettings]:
+def build_data(node: Config, model: ModelSettings | None = None) -> tuple[Dataset, DataSettings]:
     """Trials of one process share their data, until `forget_data`."""
+    if node.get("interpolation", "") is None and model and (model.pretrained or model.weights):
+        from losslab.trials.model import interpolation_of  # loads torchvision
+
+        node = node | {"interpolation": interpolation_of(model.model_dump_json())}
     return _dataset(json.dumps(node)), split(DataSettings, node, "data")[0]
 
 
@@ -76,6 +81,7 @@ def build_source(node: Config) -> Source:
 
 
 def forget_data() -> None:
+    likeness.cache_clear()
     _dataset.cache_clear()
     _source.cache_clear()
 

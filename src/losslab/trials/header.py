@@ -1,9 +1,13 @@
 """The lines with which a run says what it is about to train."""
 
 from losslab.config.schema import RunSettings
+from losslab.data.dataset import Dataset
 from losslab.data.module import ImageDataModule
 from losslab.models.classifier import Classifier
+from losslab.phrases import data_title, printable
 from losslab.records.trial import Trial
+
+NAMED_CLASSES = 12
 
 
 def header(run: RunSettings, trial: Trial, model: Classifier, data: ImageDataModule) -> list[str]:
@@ -25,9 +29,7 @@ def header(run: RunSettings, trial: Trial, model: Classifier, data: ImageDataMod
         f" (in place of {run.trainer.precision})" if run.trainer.precision not in ("auto", precision) else ""
     )
     return [
-        f"data    {dataset.name}: {len(dataset.classes):,} classes; {len(dataset.train):,} training, "
-        f"{len(dataset.val):,} validation and {len(dataset.test):,} test images",
-        *(f"        {note}" for note in dataset.notes),
+        *data_lines(run, dataset),
         f"model   {run.model.name}: {shape.stem} stem, {shape.input_size} pixels, "
         f"{weights / 1e6:.1f} million weights",
         f"loss    {trial.loss} {loss}".rstrip(),
@@ -35,3 +37,18 @@ def header(run: RunSettings, trial: Trial, model: Classifier, data: ImageDataMod
         f"batch {data.batch_size(1)}, seed {run.seed}{callbacks}",
         f"device  {trial.device}, {precision}{instead}",
     ]
+
+
+def data_lines(run: RunSettings, dataset: Dataset) -> list[str]:
+    return [
+        f"data    {data_title(run.data)}: {len(dataset.classes):,} classes; {len(dataset.train):,} training, "
+        f"{len(dataset.val):,} validation and {len(dataset.test):,} test images",
+        f"        Training images by class: {_class_counts(dataset)}.",
+        *(f"        {note}" for note in dataset.notes),
+    ]
+
+
+def _class_counts(dataset: Dataset) -> str:
+    largest_first = sorted(zip(dataset.classes, dataset.class_counts, strict=True), key=lambda pair: -pair[1])
+    named = [f"{printable(name)} {count:,}" for name, count in largest_first]
+    return ", ".join(named if len(named) <= NAMED_CLASSES else [*named[:4], "...", *named[-4:]])

@@ -49,7 +49,7 @@ def identify(config: Config, hardware: Hardware | None = None) -> Trial:
     }
     if run.model.weights:
         settings["model.weights"] = _file_hash(Path(run.model.weights).expanduser())
-    dataset = build_data(run.data)[0]
+    dataset = build_data(run.data, run.model)[0]
     identity = {
         "data": dataset.fingerprint,
         "precision": hardware.precision,

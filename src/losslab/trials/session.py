@@ -12,7 +12,6 @@ import torch.distributed as dist
 from pytorch_lightning.loggers import WandbLogger
 
 from losslab.config.schema import RunSettings, check
-from losslab.data.copies import inseparable
 from losslab.data.settings import LOCATIONS
 from losslab.errors import UserError
 from losslab.metrics.scores import details
@@ -155,7 +154,7 @@ class Session:
     def _store(self, test: Evaluation) -> None:
         module, dataset, folder = self.module, self.data.dataset, self.recorder.trial.folder
         keys = ImageKeys(
-            group=inseparable(dataset.test.source)[dataset.test.rows[test.places]],
+            group=dataset.likeness.unit[dataset.test.rows[test.places]],
             test_hash=dataset.test.digests[test.places],
             val_hash=dataset.val.digests,
             train_hash=dataset.train.digests,
