@@ -17,7 +17,8 @@ output_dir: outputs
 rerun: false # train again although a result exists
 
 sweep:
-  search: grid # grid, coordinate or halving
+  search: grid # grid, coordinate, halving, bracket or optuna
+  trials: 6 # the settings that bracket and optuna try for each loss
   workers: null # trials at once; null is one per GPU, or one per CPU core
   winner_seeds: [] # further seeds for each loss's validation winner
   per_loss: {} # overrides for one loss alone, such as {focal: ["loss.gamma=1,2"]}

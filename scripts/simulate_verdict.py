@@ -1,6 +1,7 @@
 """How often the report's verdict calls equal losses different, and how often it finds a real gain.
 
-Each study is made up, but its winners are chosen and judged by the report's own code.
+Each study is made up, and has seeds alone for its luck. Its winners are chosen and judged by the report's
+own code. verdict_coverage.py does the same with real models and images.
 """
 
 import argparse
@@ -63,7 +64,7 @@ def study(design: Design, gain: float, rng: np.random.Generator) -> Verdict:
         )
 
     def verdict() -> Verdict:
-        return judge(group_trials(trials)[0], "ce", "f1")
+        return judge(group_trials(trials)[0], "ce", "f1", tolerance=0, read=lambda *_: {})
 
     here = Path()
     budgets = {"ce": design.baseline_settings} | {f"rival {i}": design.settings for i in range(design.rivals)}
@@ -74,8 +75,11 @@ def study(design: Design, gain: float, rng: np.random.Generator) -> Verdict:
         for seed in seeds[: design.search_seeds]
     ]
     if design.further_seeds:
-        for loss, winner in verdict().winners.items():
-            trials += [run(loss, winner.values["loss.beta"], seed) for seed in seeds[design.search_seeds :]]
+        for loss, standing in verdict().winners.items():
+            trials += [
+                run(loss, standing.commonest.values["loss.beta"], seed)
+                for seed in seeds[design.search_seeds :]
+            ]
     return verdict()
 
 

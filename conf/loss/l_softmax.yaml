@@ -1,10 +1,7 @@
-_target_: pytorch_metric_learning.losses.LargeMarginSoftmaxLoss
+_target_: losslab.losses.LSoftmaxLoss
 margin: 2 # a whole number: the factor on the angle
 scale: 1.0
-# The logits grow with the length of the class vectors, so these start short.
-weight_init_func:
-  _target_: torch.nn.init.xavier_normal_
-  _partial_: true
+blend: 5.0 # the weight that the plain logit keeps from halfway through training
 reads: embedding
-needs: [num_classes, embedding_size]
+needs: [num_classes, embedding_size, max_epochs]
 lr: null

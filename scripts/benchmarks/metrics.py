@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from losslab.metrics.clustering import compare_clusters
+from losslab.metrics.classification import compare_clusters
 from losslab.metrics.kmeans import kmeans
 from losslab.metrics.retrieval import neighbour_ranks
 

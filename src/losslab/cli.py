@@ -63,9 +63,18 @@ def _train(parser: ArgumentParser, argv: Sequence[str]) -> None:
 
 
 def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
-    """Compare the losses in a folder of trials, on one HTML page."""
+    """Compare the losses, or any other choice, in a folder of trials, on one HTML page."""
     parser.add_argument("folder", type=path, help="a sweep's output_dir")
-    parser.add_argument("--baseline", default="ce", help="the loss that the others are compared with (ce)")
+    parser.add_argument(
+        "--compare", metavar="KEY", help="what is compared (the loss, or the one key that was swept)"
+    )
+    parser.add_argument("--baseline", help="what the others are compared with (ce, or the key's first value)")
+    parser.add_argument(
+        "--tolerance", type=float, default=0.01, help="the largest difference that does not matter (0.01)"
+    )
+    parser.add_argument(
+        "--columns", default="", metavar="KEY,KEY", help="also write a table of just these metrics"
+    )
     parser.add_argument(
         "--metric", choices=METRICS, metavar="KEY", help="ranks and compares (the trials' select)"
     )
@@ -73,8 +82,8 @@ def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
     args = parser.parse_args(argv)
     from losslab.report.command import write_report
 
-    report = write_report(args.folder, baseline=args.baseline, metric=args.metric, out=args.out)
-    print(*report.verdicts, f"Report: {report.page}", sep="\n")
+    report = write_report(**vars(args) | {"columns": args.columns.replace(",", " ").split()})
+    print(*report.lines, f"Report: {report.page}", sep="\n")
 
 
 def _add_trial(parser: ArgumentParser) -> None:

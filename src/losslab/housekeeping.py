@@ -64,7 +64,7 @@ def _spare_weights(study: Study) -> list[tuple[Trial, Path]]:
         return []
     winners = {trial.folder for trial in winning_trials(study.trials)}
     spare = []
-    for settings in (each for group in group_trials(study.trials) for each in group.losses.values()):
+    for settings in (each for group in group_trials(study.trials) for each in group.contests):
         trials = [trial for setting in settings for trial in setting.trials.values()]
         if all(trial.settled for trial in trials) and any(trial.folder in winners for trial in trials):
             files = {"finished": MODEL, "stopped": CHECKPOINT}

@@ -2,7 +2,12 @@
 
 RECALL_AT = (1, 2, 4, 8)
 LOWER_IS_BETTER = ("nll", "ece", "nll_scaled", "ece_scaled")
-METRICS = ("accuracy", "f1", "kappa", *LOWER_IS_BETTER, "nmi", "pair_f1", *(f"recall@{k}" for k in RECALL_AT))
+OF_RANKINGS = ("auroc", "average_precision")
+METRICS = (
+    *("accuracy", "f1", "kappa", *LOWER_IS_BETTER, "nmi", "pair_f1", *(f"recall@{k}" for k in RECALL_AT)),
+    *("balanced_accuracy", "worst_recall", "mcc", "quadratic_kappa", "top5", *OF_RANKINGS),
+)
+CONFIDENCE_BINS = 15
 
 
 def merit(metric: str, value: float | None) -> float:

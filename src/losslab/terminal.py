@@ -1,7 +1,7 @@
 """Progress bars and tables."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -11,11 +11,15 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from losslab.records.ranking import learnt
 from losslab.records.trial import Trial
 from losslab.scoreboard import METRICS
 
 # No markup: names of classes, files and runs are printed as they are.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
+
+
+SHOWN = ("f1", "accuracy", "balanced_accuracy", "auroc", "nll", "ece", "nmi", "recall@1")
 
 
 class Bar:
@@ -72,15 +76,23 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, text_co
     Console(markup=False, highlight=False, emoji=False, force_jupyter=False, width=width).print(table)
 
 
-def print_scores(columns: Mapping[str, Mapping[str, float | None]]) -> None:
+def print_scores(columns: Mapping[str, Mapping[str, float | None]], metrics: Iterable[str] = METRICS) -> None:
     print_table(
         ["metric", *columns],
-        [[key, *(number(each.get(key)) for each in columns.values())] for key in METRICS],
+        [[key, *(number(each.get(key)) for each in columns.values())] for key in metrics],
     )
 
 
 def print_result(trial: Trial) -> None:
-    print_scores({"validation": trial.val or {}, "test": trial.test or {}})
+    print_scores(
+        {"validation": trial.val or {}, "test": trial.test or {}}, dict.fromkeys([trial.select, *SHOWN])
+    )
+    console.print(f"All {len(METRICS)} metrics are in result.json.")
+    if not learnt([trial]):
+        console.print(
+            "This run did not learn: on validation data it is level with guessing, or with its untrained "
+            "network."
+        )
     console.print(f"Epoch {trial.best_epoch} of {trial.epochs} was chosen by validation {trial.select}.")
     if trial.epochs < trial.settings["trainer.max_epochs"]:
         console.print(f"Training stopped early, before epoch {trial.settings['trainer.max_epochs']}.")

@@ -120,3 +120,22 @@ def test_statistics_come_from_training_images():
     mean, std = pixel_statistics(dataset.train)
     assert mean == pytest.approx(pixels.mean(axis=0), abs=1e-5)
     assert std == pytest.approx(pixels.std(axis=0), abs=1e-5)
+
+
+@given(st.lists(st.integers(12, 60), min_size=2, max_size=5), seeds, st.integers(2, 5), st.booleans())
+def test_folds_test_every_image_once_evenly_and_keep_groups_whole(sizes, seed, folds, grouped):
+    source = source_of(sizes)
+    source = replace(source, groups=np.random.default_rng(seed).permutation(sum(sizes)) // (1 + grouped))
+    datasets = [dataset_of(source, split_seed=seed, folds=folds, fold=fold) for fold in range(folds)]
+    assert sorted(np.concatenate([each.test.rows for each in datasets])) == list(range(sum(sizes)))
+    for each in datasets:
+        assert sum(len(set(source.groups[split.rows])) for split in splits_of(each)) == len(
+            set(source.groups)
+        )
+        counts = np.bincount(each.test.labels, minlength=len(sizes))
+        assert counts == pytest.approx(np.array(sizes) / folds, abs=1 + 2 * grouped)
+
+
+def test_a_class_of_one_group_is_always_trained_on():
+    dataset = dataset_of(source_of([20, 20, 1]), folds=2, fold=0)
+    assert (dataset.class_counts[2], "in no fold" in dataset.notes[0]) == (1, True)

@@ -109,7 +109,10 @@ def test_given_splits_are_used(opened, tmp_path):
         (CLEAN + "NA/0.png,007\n", "'NA' on line 8 and as '007' on line 20"),
         (CLEAN + "absent.png,NA\n", r"absent\.png': No such file"),
         (with_column("split", ["spare"] * 6), "line 2: the split 'spare'"),
-        ("path,label,split,group\nNA/0.png,x,train,g\nNA/1.png,x,test,g\n", "'g' in train on line 2 and in test on line 3"),
+        (
+            "path,label,split,group\nNA/0.png,x,train,g\nNA/1.png,x,test,g\n",
+            "'g' in train on line 2 and in test on line 3",
+        ),
         ("file,a,b\nNA/0.png,1,0\nNA/1.png,1,1\n", "line 3: NA/1.png has a 1 under 'a', 'b'"),
         ("file,a,b\nNA/0.png,0,0\n", "line 2: NA/0.png has a 1 under no class"),
         ("id,label\n0,a\n", "'0' in .* could be '007/0.png', 'NA/0.png'"),

@@ -198,3 +198,21 @@ def test_center_matches_a_loop():
 def test_wrong_shapes_are_named(shape, target, start):
     with pytest.raises(ValueError, match=f"^{start} must"):
         losses.ProxyNCALoss(4, 5)(torch.zeros(shape), target)
+
+
+@pytest.mark.parametrize("margin", [1, 2, 4])
+def test_l_softmax_starts_as_cross_entropy_and_without_its_blend_ends_as_pytorch_metric_learnings(margin):
+    from pytorch_metric_learning.losses import LargeMarginSoftmaxLoss
+
+    torch.manual_seed(0)
+    ours, theirs = (
+        losses.LSoftmaxLoss(5, 8, margin, blend=0, max_epochs=10),
+        LargeMarginSoftmaxLoss(5, 8, margin),
+    )
+    theirs.W.data = ours.weight.data.T
+    embedding, target = torch.randn(40, 8), torch.arange(40) % 5
+    ours.set_epoch(0)
+    plain = torch.nn.functional.cross_entropy(embedding @ ours.weight.T, target)
+    assert ours(embedding, target).item() == pytest.approx(plain.item(), rel=0.01)
+    ours.set_epoch(5)
+    torch.testing.assert_close(ours(embedding, target), theirs(embedding, target))

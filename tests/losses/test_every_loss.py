@@ -15,6 +15,7 @@ COUNTS = [60, 50, 40, 30, 20, 10]
 NEEDS = {
     "CenterLoss": {"num_classes": SIZE, "embedding_size": SIZE},
     "ProxyNCALoss": {"num_classes": SIZE, "embedding_size": SIZE},
+    "LSoftmaxLoss": {"num_classes": SIZE, "embedding_size": SIZE},
     "MarginLoss": {"num_classes": SIZE},
     **{name: {"class_counts": COUNTS} for name in ("ClassBalancedLoss", "LDAMLoss", "LogitAdjustedLoss")},
 }

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 
 from losslab.metrics import scores as scoring
 from losslab.metrics.calibration import fit_temperature
-from losslab.metrics.clustering import compare_clusters
+from losslab.metrics.classification import compare_clusters
 from losslab.metrics.kmeans import kmeans
 from losslab.metrics.retrieval import neighbour_ranks
 from losslab.scoreboard import METRICS
@@ -48,6 +48,18 @@ def test_class_scores_equal_scikit_learns_with_imbalance_and_absent_classes(seed
     assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted), abs=1e-6)
     assert ours["f1"] == pytest.approx(metrics.f1_score(labels, predicted, average="macro"), abs=1e-6)
     assert ours["kappa"] == pytest.approx(metrics.cohen_kappa_score(labels, predicted), abs=1e-5)
+    present, scaled = labels.unique(), answers(points, logits, labels, 2.0).probabilities
+    against_the_rest = (labels[:, None] == present).numpy(), scaled[:, present]
+    for key, value in {
+        "balanced_accuracy": metrics.balanced_accuracy_score(labels, predicted),
+        "worst_recall": metrics.recall_score(labels, predicted, labels=present, average=None).min(),
+        "mcc": metrics.matthews_corrcoef(labels, predicted),
+        "quadratic_kappa": metrics.cohen_kappa_score(labels, predicted, labels=range(9), weights="quadratic"),
+        "top5": metrics.top_k_accuracy_score(labels, logits, k=5, labels=range(9)),
+        "auroc": metrics.roc_auc_score(*against_the_rest),
+        "average_precision": metrics.average_precision_score(*against_the_rest),
+    }.items():
+        assert ours[key] == pytest.approx(value, abs=1e-6), key
     for key, temperature in (("", 1), ("_scaled", 2)):
         p = (logits.double() / temperature).softmax(1).numpy()
         assert ours[f"nll{key}"] == pytest.approx(metrics.log_loss(labels, p, labels=range(9)), rel=1e-4)

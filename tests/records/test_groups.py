@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from losslab.records.groups import group_trials, slug
+from losslab.records.groups import group_trials, slug, swept_key
 from losslab.report.wording import titles
 from tests.report.synthetic import beta, trial
 
@@ -39,7 +39,7 @@ def test_other_conditions_split_groups_and_show_in_the_title(change, named):
 )
 def test_tuning_makes_another_setting_of_the_same_loss(change):
     (group,) = group_trials([trial("ce", 0), trial("ce", 1), trial("ce", 0, **change)])
-    assert sorted(sorted(setting.trials) for setting in group.losses["ce"]) == [[0], [0, 1]]
+    assert sorted(sorted(setting.trials) for setting in group.draws[0].choices["ce"]) == [[0], [0, 1]]
 
 
 def test_a_copied_trial_counts_once_and_a_finished_copy_wins():
@@ -62,3 +62,54 @@ def test_slugs_are_safe_and_distinct(names):
     first, second = map(slug, names)
     assert first != second
     assert re.fullmatch(r"[a-z0-9_-]{0,45}", first)
+
+
+def on(split_seed, data, source="s", loss="ce", **settings):
+    return trial(
+        loss, settings={"data.split_seed": split_seed, **settings}, identity={"data": data}, source=source
+    )
+
+
+@pytest.mark.parametrize("source", ["s", None], ids=["format 2", "format 1"])
+def test_splits_of_the_same_images_pool(source):
+    (group,) = group_trials([on(0, "a", source), on(1, "b", source), on(1, "b", source, loss="x")])
+    assert [(draw.split_seed, list(draw.choices)) for draw in group.draws] == [(0, ["ce"]), (1, ["ce", "x"])]
+    assert group.slug == group_trials([on(0, "a", source)])[0].slug
+
+
+def test_other_images_never_pool():
+    assert len(group_trials([on(0, "a"), on(1, "b", "other")])) == 2
+    assert len(group_trials([on(0, "a", None), on(0, "b", None, loss="x")])) == 2
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "key", "choices"),
+    [
+        ({"data.cutout": 16}, {"data.cutout": 8}, "data.cutout", ["data.cutout=8", "data.cutout=16"]),
+        (
+            {"model.name": "b", "model.backbone.name": "b"},
+            {"model.name": "a", "model.backbone.name": "a"},
+            "model",
+            ["a", "b"],
+        ),
+        ({"callbacks.ema._target_": "x.EMA"}, {}, "callbacks", ["callbacks=none", "callbacks=ema"]),
+        (
+            {"data.transform._target_": "v2.A"},
+            {"data.transform": None},
+            "data.transform",
+            ["data.transform=none", "data.transform=A"],
+        ),
+        (
+            {"data.flip": True, "optimizer.lr": 1},
+            {"data.flip": False},
+            "data.flip",
+            ["data.flip=false", "data.flip=true"],
+        ),
+        ({"loss.beta": 2}, {"loss.beta": 4.0}, "loss.beta", ["loss.beta=2", "loss.beta=4"]),
+    ],
+)
+def test_with_one_loss_the_one_swept_key_is_compared(one, other, key, choices):
+    trials = [trial("ce", seed, settings=each) for each in (one, other) for seed in (0, 1)]
+    assert swept_key(trials) == key
+    assert [group.choices for group in group_trials(trials, key)] == [choices]
+    assert swept_key([*trials, trial("x", settings=one)]) == "loss"

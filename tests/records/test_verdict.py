@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from scipy.stats import ttest_rel
 
 from losslab.records.groups import group_trials
 from losslab.records.verdict import judge
-from losslab.report.wording import remark, sentence
+from losslab.report.findings import recommendation, remark, sentence, warnings
 from scripts.simulate_verdict import Design, false_positives, power
 from tests.report.synthetic import beta, seeds, trial
 
@@ -18,7 +20,11 @@ BEHIND = [0.651, 0.698, 0.602, 0.670, 0.629]
 def verdict_of(trials, metric="f1"):
     (group,) = group_trials(trials)
     verdict = judge(group, "ce", metric)
-    return verdict, sentence(group, verdict)
+    return verdict, sentence(verdict)
+
+
+def ends(comparison):
+    return comparison.interval.low, comparison.interval.high
 
 
 def student(ours, theirs, intervals=1):
@@ -32,7 +38,7 @@ def test_intervals_equal_scipys_paired_ones_at_the_corrected_level(draw, n, riva
     comparisons = verdict_of(trials)[0].comparisons
     assert len(comparisons) == rivals
     for one in comparisons:
-        assert one.interval == student(others[int(one.loss)], ce, rivals)
+        assert ends(one) == student(others[int(one.choice)], ce, rivals)
 
 
 def test_pairing_finds_a_gain_smaller_than_the_spread_over_seeds():
@@ -43,12 +49,12 @@ def test_pairing_finds_a_gain_smaller_than_the_spread_over_seeds():
 @pytest.mark.parametrize("metric", ["f1", "nll"])
 def test_better_follows_the_metrics_direction(metric):
     verdict, _ = verdict_of(seeds("ce", CE) + seeds("up", AHEAD) + seeds("down", BEHIND), metric)
-    assert [(one.loss, one.finding) for one in verdict.comparisons] == [("up", "better"), ("down", "worse")]
+    assert [(one.choice, one.finding) for one in verdict.comparisons] == [("up", "better"), ("down", "worse")]
 
 
 def test_only_seeds_in_common_are_paired():
     (one,) = verdict_of(seeds("ce", CE[:4]) + seeds("x", AHEAD[1:], start=1))[0].comparisons
-    assert one.interval == student(AHEAD[1:4], CE[1:4])
+    assert ends(one) == student(AHEAD[1:4], CE[1:4])
 
 
 @pytest.mark.parametrize(("start", "words"), [(0, "1 seed"), (5, "no usable seed")])
@@ -61,7 +67,7 @@ def test_fewer_than_two_seeds_give_no_verdict(start, words):
 @pytest.mark.parametrize("gain", [0, 0.0001])
 def test_seeds_that_agree_exactly_do_not_prove_a_one_image_gain(gain):
     (one,) = verdict_of(seeds("ce", [0.5] * 3) + seeds("x", [0.5 + gain] * 3))[0].comparisons
-    assert one.finding == "cannot tell"
+    assert one.interval.low < 0 < one.interval.high
 
 
 @pytest.mark.parametrize("tuned", ["x", "ce"])
@@ -69,7 +75,7 @@ def test_the_seed_that_chose_either_winner_is_set_aside(tuned):
     grid = [trial(tuned, 0, 0.1, 0.99, settings=beta(b)) for b in range(44)]
     verdict, _ = verdict_of(grid + seeds("ce", CE) + seeds("x", AHEAD))
     (one,) = verdict.comparisons
-    assert one.interval == student(AHEAD[1:], CE[1:])
+    assert ends(one) == student(AHEAD[1:], CE[1:])
     assert remark(one, verdict) == "without seed 0, which chose the settings"
 
 
@@ -77,7 +83,7 @@ def test_without_further_seeds_the_interval_pays_for_every_pair_of_settings():
     losers = [("x", 1), ("x", 2), ("ce", 1)]
     grid = [one for loss, b in losers for one in seeds(loss, [0.99] * 5, val=0.1, settings=beta(b))]
     (one,) = verdict_of(grid + seeds("ce", CE) + seeds("x", AHEAD))[0].comparisons
-    assert one.interval == student(AHEAD, CE, 3 * 2)
+    assert ends(one) == student(AHEAD, CE, 3 * 2)
 
 
 @pytest.mark.parametrize(
@@ -121,3 +127,69 @@ def test_equal_losses_are_called_different_about_one_time_in_twenty_at_most(desi
 
 def test_a_real_gain_is_found_after_a_search():
     assert power(Design("tuned", 1, 5, settings=45), gain=3, studies=100) > 0.8
+
+
+def test_a_small_sure_gain_is_no_difference_that_matters():
+    verdict, text = verdict_of(seeds("ce", CE) + seeds("x", [score + 0.004 for score in CE]))
+    assert text.startswith("On test f1, there is no difference that matters between x and ce (+0.0040")
+    assert recommendation(verdict).startswith("Use ce:")
+    assert judge(verdict.group, "ce", "f1", tolerance=0.001).comparisons[0].finding == "better"
+
+
+@pytest.mark.parametrize(
+    ("ce", "x", "idle"),
+    [
+        ({"val": 0.0}, {"val": 0.5, "untrained": {"f1": 0.49}}, "x and ce"),
+        ({"val": 0.0}, {"val": 0.5}, "ce"),
+        ({}, {"val": 0.02}, "x"),
+    ],
+)
+def test_a_run_that_did_not_learn_opens_the_verdict_and_decides_nothing(ce, x, idle):
+    verdict, text = verdict_of(seeds("ce", CE, **ce) + seeds("x", AHEAD, **x))
+    assert text.startswith(f"{idle} did not learn. ")
+    assert not re.search(
+        "better than|worse than|no difference",
+        " ".join([text, recommendation(verdict), *warnings(verdict, None)]),
+    )
+
+
+def test_a_setting_that_did_not_learn_never_wins():
+    idle = seeds("x", [0.9], val=0.6, untrained={"f1": 0.6}, settings=beta(1))
+    verdict, _ = verdict_of(idle + seeds("x", [0.5], val=0.5, untrained={"f1": 0.4}, settings=beta(2)))
+    assert verdict.winners["x"].commonest.values["loss.beta"] == 2
+
+
+def rate(value):
+    return {"settings": {"optimizer.lr": value}}
+
+
+def test_no_verdict_against_a_baseline_that_the_study_shows_to_be_beaten():
+    mended = seeds(
+        "ce",
+        [0.9] * 5,
+        start=5,
+        val=0.9,
+        command=["model=tiny", "loss=ce", "optimizer.lr=0.1", "seed=5"],
+        **rate(0.1),
+    )
+    verdict, text = verdict_of(seeds("ce", CE) + seeds("x", AHEAD) + mended)
+    assert "better than" not in text
+    assert "higher-scoring setting of ce" in text
+    assert warnings(verdict, None)[0].endswith(
+        "losslab train -m model=tiny loss=ce optimizer.lr=0.1 seed=0,1,2,3,4 output_dir=."
+    )
+
+
+def test_one_stray_trial_does_not_turn_five_seeds_into_one():
+    verdict, text = verdict_of(seeds("ce", CE) + seeds("x", AHEAD) + seeds("x", [0.1], val=0.71, **rate(0.1)))
+    assert "x is better than ce" in text
+    assert len(verdict.comparisons[0].differences) >= 4
+    assert "optimizer.lr=0.1 seed=1,2,3,4" in warnings(verdict, None)[0]
+
+
+@pytest.mark.parametrize(("best", "end"), [(1, "lowest"), (2, None), (3, "highest")])
+def test_a_winning_rate_at_the_edge_is_named(best, end):
+    verdict, _ = verdict_of(
+        [trial("ce", val=0.9 - abs(each - best) / 10, **rate(each)) for each in (1, 2, 3)]
+    )
+    assert [f"was the {end} that" in line for line in warnings(verdict, None)] == [True] * bool(end)

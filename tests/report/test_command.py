@@ -80,7 +80,16 @@ def test_every_table_and_figure_is_a_file_that_the_page_links(full):
     folder = full.groups[0].heatmap.parent
     assert folder.parent == out
     assert {path.stem for path in folder.glob("*.tex")} == {
-        *("comparisons", "scoreboard", "head-middle-tail", "recall", "settings", "calibration", "confusions"),
+        *(
+            "comparisons",
+            "scoreboard",
+            "head-middle-tail",
+            "recall",
+            "settings",
+            "calibration",
+            "confusions",
+            "imbalance",
+        ),
         *("per-class-f1", "per-class-precision", "per-class-recall"),
     }
     assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.svg"))) == 8

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from itertools import product
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_in_a_full_grid_the_curves_pass_through_the_winner():
     grid = [
         trial("x", 0, 0.9 if at == (3, 5) else 0.5, settings=cell(*at)) for at in product((2, 3), (3, 5, 10))
     ]
-    settings = slice_along(verdict_of(grid).rankings[0], "loss.beta")
+    settings = slice_along(verdict_of(grid).first_rankings[0], "loss.beta")
     assert [(one.values["loss.beta"], one.values["loss.gamma"]) for one in settings] == [(2, 5), (3, 5)]
 
 
@@ -77,4 +78,4 @@ def test_the_verdict_figure_draws_the_verdicts_own_numbers():
     _, mean, dots, bar = differences(verdict, "title").figure.axes[0].lines
     assert list(mean.get_xdata()) == pytest.approx([0.1])
     assert list(dots.get_xdata()) == pytest.approx([0.1, 0.11, 0.09])
-    assert tuple(bar.get_xdata()) == verdict.comparisons[0].interval
+    assert tuple(bar.get_xdata()) == astuple(verdict.comparisons[0].interval)[:2]

@@ -1,5 +1,6 @@
 """The searches on made-up scores, where the right answer is known."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from losslab.errors import UserError
 from losslab.records.groups import group_trials
 from losslab.records.ranking import winning_trials
 from losslab.records.trial import Epoch
+from losslab.sweeps.adaptive import bracket
 from losslab.sweeps.search import Contest, Rungs, coordinate, grid, halving
 from tests.report.synthetic import trial
 
@@ -31,7 +33,7 @@ def field_of(betas, gammas, epochs=20, seeds=(0,), losses=("a",)):
         for gamma in gammas
         for seed in seeds
     )
-    in_order = [sorted(settings, key=place) for settings in group.losses.values()]
+    in_order = [sorted(settings, key=place) for settings in group.contests]
     return [
         Contest(
             each, "f1", epochs, {one: dict(zip(("beta", "gamma"), place(one), strict=True)) for one in each}
@@ -94,3 +96,23 @@ def test_halving_spends_at_most_a_quarter_and_finishes_its_winner(betas, gammas,
 def test_halving_refuses_a_grid_that_it_cannot_make_cheap():
     with pytest.raises(UserError, match=r"sweep\.search=grid"):
         halving(field_of((2, 4), (5,)), Trainer())
+
+
+@pytest.mark.parametrize("best", [3e-5, 1e-3, 0.05])
+def test_the_bracket_steps_outward_and_then_closes_in(best):
+    def setting(rate):
+        return group_trials([trial("a", state="missing", settings={"optimizer.lr": rate})])[0].contests[0][0]
+
+    def train(settings, until):
+        for each in settings:
+            each.trials[0] = trial("a", val=1 - abs(math.log(each.values["optimizer.lr"] / best)) / 99)
+
+    def propose(like, overrides):
+        return setting(float(overrides[0].removeprefix("optimizer.lr=")))
+
+    contest = Contest([setting(1e-3)], "f1", 1, {}, 8, propose)
+    (winner,) = bracket([contest], train)
+    rates = sorted(each.values["optimizer.lr"] for each in contest.settings)
+    assert len(set(rates)) == 8
+    assert rates[0] < winner.values["optimizer.lr"] < rates[-1]
+    assert winner.values["optimizer.lr"] == pytest.approx(best, rel=0.4)

@@ -32,8 +32,7 @@ def module_of(*overrides):
 
 @pytest.mark.parametrize("loss", choices("loss"))
 def test_every_loss_learns_and_gets_every_metric(loss, tmp_path):
-    rate = 0.002 if loss == "l_softmax" else 0.01  # faster, it shrinks this small net's embeddings to zero
-    trial = train(tmp_path, f"loss={loss}", f"optimizer.lr={rate}", "trainer.precision=bf16")
+    trial = train(tmp_path, f"loss={loss}", "optimizer.lr=0.01", "trainer.precision=bf16")
     assert all(trial.score(split, key) is not None for split in ("val", "test") for key in METRICS)
     assert trial.test["accuracy"] > 0.25
 
@@ -94,6 +93,13 @@ def test_a_plain_trainer_with_both_parts_trains_as_the_command_does(tmp_path):
     assert logged == pytest.approx([last.train_loss, last.val["nll"]])
 
 
+def test_l_softmax_does_not_shrink_its_embeddings_at_its_own_defaults(tmp_path):
+    trial = train(
+        tmp_path, "loss=l_softmax", "optimizer.lr=0.02", "data.fraction=0.2", "trainer.max_epochs=6"
+    )
+    assert trial.history[-1].train_loss < 0.6 * np.log(10)
+
+
 def test_two_losses_at_one_seed_start_alike_and_see_the_same_batches():
     one, other, reseeded = module_of("loss=ce"), module_of("loss=proxy_nca"), module_of("loss=ce", "seed=1")
     torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), atol=0, rtol=0)
@@ -123,7 +129,7 @@ def test_an_embedding_loss_scores_as_a_logistic_regression_on_its_embeddings(tmp
     overrides = (
         "model=resnet32",
         "loss=triplet",
-        "data.fraction=0.2",
+        "data.fraction=0.4",
         "data.max_eval=1000",
         "trainer.max_epochs=1",
     )
@@ -136,6 +142,7 @@ def test_an_embedding_loss_scores_as_a_logistic_regression_on_its_embeddings(tmp
     theirs = LogisticRegression(max_iter=2000).fit((seen - centre) / spread, dataset.train.labels)
     expected = f1_score(dataset.test.labels, theirs.predict((unseen - centre) / spread), average="macro")
     assert trial.classifier == "fitted"
+    assert trial.history[0].val["f1"] == pytest.approx(trial.val["f1"], abs=0.005)
     assert trial.test["f1"] == pytest.approx(expected, abs=0.02)
 
 

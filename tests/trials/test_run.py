@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, log_loss
 from losslab.interrupts import Interrupted
 from losslab.metrics.scores import score
 from losslab.records.images import Answers, ImageKeys, read_images
-from losslab.scoreboard import METRICS
+from losslab.terminal import SHOWN
 from losslab.trials.build import build_data
 from losslab.trials.folder import claim
 from losslab.trials.identity import identify
@@ -41,7 +41,7 @@ def test_a_run_prints_its_data_scores_and_folder_and_nothing_else(tmp_path, capf
     run = command(tmp_path)
     assert (run.returncode, run.stderr) == (0, "")
     ((folder, result),) = results(tmp_path).items()
-    assert all(word in run.stdout for word in ("fashion_sample", str(folder), *METRICS))
+    assert all(word in run.stdout for word in ("fashion_sample", str(folder), *SHOWN))
     assert {file.name for file in folder.iterdir()} == FILES
     assert (result["format"], result["status"], result["seed"]) == (2, "finished", 0)
     assert yaml.safe_load((folder / "config.yaml").read_text()) == config(tmp_path)

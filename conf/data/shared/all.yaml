@@ -2,6 +2,8 @@
 # The settings that every data set has.
 data:
   split_seed: 0
+  folds: null # cross-validation: every image is tested once
+  fold: null # null is all of them
   max_eval: null
   flip: true
   cutout: 0

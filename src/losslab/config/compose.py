@@ -70,6 +70,10 @@ class Composer:
         self._parsed: dict[str, Override] = {}
         self._choices: dict[str, list[str]] = {}
 
+    def command(self, overrides: Sequence[str]) -> tuple[str, ...]:
+        """The arguments of `losslab train` that compose these overrides."""
+        return (*(f"--config-dir={folder}" for folder in self.folders[1:]), *overrides)
+
     def choices(self, group: str) -> list[str]:
         if group == "experiment":  # experiments lie in subfolders too
             roots = [folder / group for folder in self.folders]

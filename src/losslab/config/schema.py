@@ -121,7 +121,8 @@ class SchedulerSettings(Schema):
 
 
 class SweepSettings(Schema):
-    search: Literal["grid", "coordinate", "halving"]
+    search: Literal["grid", "coordinate", "halving", "bracket", "optuna"]
+    trials: Annotated[int, Field(ge=1, le=10_000)]
     workers: Annotated[int, Field(ge=1, le=1024)] | None
     winner_seeds: list[Seed]
     per_loss: dict[str, list[str]]

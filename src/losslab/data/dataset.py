@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from losslab.data.copies import Likeness, likeness, settle_copies
 from losslab.data.images import Preprocessing
 from losslab.data.settings import DataSettings
 from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, VAL, Source
-from losslab.data.splits import apportion, hold_out, keep_per_class
+from losslab.data.splits import apportion, deal, hold_out, keep_per_class
 from losslab.data.streams import stream
 from losslab.errors import UserError
 from losslab.phrases import count, some
@@ -80,8 +80,13 @@ def make_dataset(source: Source, settings: DataSettings) -> Dataset:
     if len(source.classes) < 2:
         raise UserError(f"The data has one class, {some(source.classes)}; a classifier needs at least two.")
     alike = likeness(source, near=settings.near_copies)
-    usable, notes = settle_copies(source, alike, settings.duplicates)
-    splits = np.where(usable, source.splits, UNUSED)
+    if settings.folds:
+        splits, notes = _fold(source, alike, settings.folds, settings)
+    elif settings.fold is not None:
+        raise UserError(f"data.fold={settings.fold} needs data.folds, the number of folds.")
+    else:
+        usable, notes = settle_copies(source, alike, settings.duplicates)
+        splits = np.where(usable, source.splits, UNUSED)
     if untrained := _absent(source, source.labels[splits == TRAIN]):
         raise UserError(
             f"With data.duplicates={settings.duplicates}, no training image is left of {some(untrained)}."
@@ -105,12 +110,40 @@ def _absent(source: Source, labels: np.ndarray) -> list[str]:
     return [source.classes[c] for c in np.flatnonzero(_counts(source, labels) == 0).tolist()]
 
 
+def _fold(
+    source: Source, alike: Likeness, folds: int, settings: DataSettings
+) -> tuple[np.ndarray, list[str]]:
+    """One fold is the test split, and all other images are for training."""
+    if (fold := settings.fold or 0) >= folds:
+        raise UserError(f"data.fold={fold} should be from 0 to {folds - 1}, since data.folds={folds}.")
+    fold_of = _dealt(source, alike, folds, settings.split_seed)
+    if fold_of.max() < folds - 1:
+        raise UserError(f"There are too few distinct images or groups for data.folds={folds}.")
+    notes = ["The folds are drawn from all the images, whatever their given splits."] * bool(
+        source.splits.any()
+    )
+    if (untested := fold_of < 0).any():
+        notes.append(
+            f"{untested.sum():,} image(s) are in no fold, since their class has no other group to train on."
+        )
+    return np.where(fold_of == fold, TEST, TRAIN), notes
+
+
+@lru_cache(maxsize=2)
+def _dealt(source: Source, alike: Likeness, folds: int, seed: int) -> np.ndarray:
+    return deal(source.labels, alike.unit, folds, stream("folds", seed))
+
+
 def _draw_missing(source: Source, alike: Likeness, splits: np.ndarray, settings: DataSettings) -> list[str]:
     """Fill in `splits` where the source gives no test or no validation images."""
-    missing = [split for split in (TEST, VAL) if split not in source.splits]
+    missing = [split for split in (TEST, VAL) if split not in (splits if settings.folds else source.splits)]
     if not missing:
         return []
-    units, notes, sizes = alike.unit, [], np.bincount(alike.near[splits == TRAIN])
+    units, notes, sizes = (
+        alike.unit,
+        [],
+        np.bincount(alike.near if settings.folds else alike.near[splits == TRAIN]),
+    )
     if settings.near_copies and len(sizes := sizes[sizes > 1]):
         notes.append(
             f"{sizes.sum():,} images form {count(len(sizes), 'set')} of near-copies, of up to "
@@ -119,10 +152,18 @@ def _draw_missing(source: Source, alike: Likeness, splits: np.ndarray, settings:
     whole = _counts(source, source.labels[splits == TRAIN])
     for split in missing:
         donor, counts = TRAIN, whole
-        if split == VAL and settings.imbalance > 1 and settings.tail_val_from == "test":
+        if (
+            split == VAL
+            and settings.imbalance > 1
+            and settings.tail_val_from == "test"
+            and not settings.folds
+        ):
             donor, counts = TEST, _counts(source, source.labels[splits == TEST])
         fraction = settings.val_fraction if split == VAL else settings.test_fraction
-        rows, rng = np.flatnonzero(splits == donor), stream(SPLIT_NAMES[split], settings.split_seed)
+        rows, rng = (
+            np.flatnonzero(splits == donor),
+            stream(SPLIT_NAMES[split], settings.split_seed, *[settings.fold or 0] * bool(settings.folds)),
+        )
         drawn = rows[hold_out(source.labels[rows], units[rows], share_of(counts, fraction), rng)]
         if not len(drawn):
             raise UserError(

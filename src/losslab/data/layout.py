@@ -173,7 +173,10 @@ def refuse_masks(root: Path, source: Source, *, whole_classes: bool) -> None:
     marks = [_marks(source.ids[row]) for row in rows.tolist()]
     for pattern, count in Counter(mark for each in marks for mark in each).most_common():
         marked = np.array([pattern in each for each in marks])
-        if not max(3, 0.05 * len(rows)) <= count <= 0.8 * len(rows) or np.quantile(flatness[marked], 0.2) < 0.7:
+        if (
+            not max(3, 0.05 * len(rows)) <= count <= 0.8 * len(rows)
+            or np.quantile(flatness[marked], 0.2) < 0.7
+        ):
             continue
         if np.quantile(flatness[marked], 0.5) - np.quantile(flatness[~marked], 0.4) < 0.25:
             continue

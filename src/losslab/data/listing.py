@@ -1,6 +1,7 @@
 """Labelled image files, however they were found, and the step from them to a source."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ class Listing:
     entries: list[Entry]
     skipped: dict[str, list[str]]  # names, by why they are not among the entries
     notes: Sequence[str] = ()
-    numbered: bool = False  # classes that are numbers go in their order, not in that of text
+    order: Sequence[str] = ()  # of the classes, where the user gave one
 
     def indices(self, index_of: Mapping[str, int], known_as: str) -> np.ndarray:
         """Each entry's class index. An unknown class is an error."""
@@ -63,7 +64,7 @@ def location(key: str, value: object) -> Path:
 
 
 def load(listing: Listing, preprocessing: Preprocessing, *, skip_unreadable: bool = False) -> Source:
-    """Decode the files. The classes are those of the training images, sorted by name."""
+    """Decode the files. The classes are those of the training images, by name or by number."""
     if len(listing.entries) > MAX_IMAGES:
         raise UserError(f"{listing.origin} has {len(listing.entries):,} images; the limit is {MAX_IMAGES:,}.")
     listing = replace(listing, entries=sorted(listing.entries))
@@ -139,8 +140,10 @@ def unreadable(errors: Mapping[int, UnreadableImageError], total: int) -> str:
 
 def _classes(listing: Listing) -> tuple[list[str], np.ndarray]:
     classes = sorted({entry.label for entry in listing.entries if entry.split == TRAIN})
-    if listing.numbered and all(name.isdecimal() for name in classes):
-        classes.sort(key=int)
+    if listing.order:
+        classes.sort(key=listing.order.index)
+    elif all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) for name in classes):
+        classes.sort(key=float)
     if not classes:
         raise UserError(f"{listing.origin} has no readable training images.")
     if len(classes) == 1:

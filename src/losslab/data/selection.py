@@ -85,7 +85,7 @@ class Selection:
             entries = [entry for entry in entries if entry.label in wanted]
         else:
             _refuse_equal_numbers(listing, present)
-        return replace(listing, entries=entries, skipped=listing.skipped | skipped)
+        return replace(listing, entries=entries, skipped=listing.skipped | skipped, order=self.class_names)
 
 
 def _listed(value: Any) -> list[str]:

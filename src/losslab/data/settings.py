@@ -19,6 +19,8 @@ class DataSettings(BaseModel):
     val_fraction: float = Field(default=0.1, gt=0, le=0.5)
     test_fraction: float = Field(default=0.15, gt=0, le=0.5)
     split_seed: int = Field(default=0, ge=0)
+    folds: int | None = Field(default=None, ge=2, le=100)
+    fold: int | None = Field(default=None, ge=0)
     duplicates: Literal["refuse", "drop", "keep"] = "refuse"
     near_copies: bool = False
     max_eval: int | None = Field(default=None, ge=2)

@@ -1,5 +1,7 @@
 """Drawing a stratified share of the images."""
 
+from collections import Counter
+
 import numpy as np
 
 
@@ -69,3 +71,27 @@ def hold_out(
             smallest_first = by_class[c][np.argsort(sizes[by_class[c]], kind="stable")]
             any(take(unit, only_if_closer=False) for unit in cell_units[smallest_first].tolist())
     return chosen[units]
+
+
+def deal(labels: np.ndarray, units: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Each image's fold, with every class spread as evenly as its units allow.
+
+    A unit that holds the whole of some class gets the fold −1, since that class must be trained on.
+    """
+    counts, units = np.bincount(labels).tolist(), np.unique(units, return_inverse=True)[1]
+    members: list[Counter[int]] = [Counter() for _ in range(units.max() + 1)]
+    for unit, label in zip(units.tolist(), labels.tolist(), strict=True):
+        members[unit][label] += 1
+    held, sizes, fold_of = [[0] * folds for _ in counts], [0] * folds, np.full(len(members), -1)
+    weights = [max(size / counts[c] for c, size in each.items()) for each in members]
+    for unit in sorted(rng.permutation(len(members)).tolist(), key=lambda unit: -weights[unit]):
+        if weights[unit] < 1:  # the heaviest first, each to where its classes have the least
+            content = members[unit].items()
+            crowding = [
+                sum(size * held[c][fold] / counts[c] ** 2 for c, size in content) for fold in range(folds)
+            ]
+            fold_of[unit] = fold = min(zip(crowding, sizes, range(folds), strict=True))[2]
+            for c, size in content:
+                held[c][fold] += size
+                sizes[fold] += size
+    return fold_of[units]

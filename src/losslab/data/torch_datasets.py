@@ -173,4 +173,4 @@ def _decode(readers: dict[int, _Reader], preprocessing: Preprocessing) -> tuple[
                 entries.append(Entry(split, str(label), f"{SPLIT_NAMES[split]}/{index:05d}"))
                 yield image
 
-    return Listing(Path("The data"), Path(), entries, {}, numbered=True), spool(images(), preprocessing)
+    return Listing(Path("The data"), Path(), entries, {}), spool(images(), preprocessing)

@@ -6,7 +6,6 @@ Those that trained a model are known by their content, and left out.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -133,17 +132,10 @@ def _own_data(predictor: Predictor, composer: Composer, overrides: Sequence[str]
 
 
 def _locations(predictor: Predictor) -> Config:
-    """Where the trial's data lay. A relative path, as format 1 has, is looked for above the trial too."""
-    data: Config = {}
     with suppress(UserError):
-        data = trial.config["data"] if (trial := read_trial(predictor.path.parent)) else {}
-    found = {}
-    for key in (key for key in LOCATIONS if isinstance(data.get(key), str)):
-        places = (
-            start / Path(data[key]).expanduser() for start in (*predictor.path.resolve().parents, Path())
-        )
-        found[key] = str(next((place for place in places if place.exists()), data[key]))
-    return found
+        if trial := read_trial(predictor.path.parent):
+            return {key: str(place) for key in LOCATIONS if (place := trial.place_of(key))}
+    return {}
 
 
 def _known_hashes(

@@ -1,7 +1,6 @@
 """`losslab data`: one page of what was read, and of what the network will see."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from losslab.data.module import ImageDataModule
 from losslab.data.source import SPLIT_NAMES
 from losslab.errors import UserError
 from losslab.phrases import data_title
-from losslab.report.html import fill, inline
+from losslab.report.html import Shown, fill, inline
 from losslab.storage.atomic import write_text
 from losslab.trials.build import build, build_data
 from losslab.trials.header import data_lines
@@ -26,13 +25,6 @@ FITS = {
     "pad": "is scaled and padded with black to",
     "crop": "has its centre cut out, at",
 }
-
-
-@dataclass(frozen=True)
-class Shown:
-    uri: str
-    title: str
-    name: str
 
 
 def show_data(config: Config, out: Path) -> list[str]:

@@ -7,6 +7,7 @@ from losslab.losses.cross_entropy import CrossEntropyLoss
 from losslab.losses.dice import DiceLoss
 from losslab.losses.focal import FocalLoss
 from losslab.losses.focal_star import FocalStarLoss
+from losslab.losses.l_softmax import LSoftmaxLoss
 from losslab.losses.label_smoothing import LabelSmoothingLoss
 from losslab.losses.ldam import LDAMLoss
 from losslab.losses.logit_adjusted import LogitAdjustedLoss
@@ -26,6 +27,7 @@ __all__ = [
     "FocalLoss",
     "FocalStarLoss",
     "LDAMLoss",
+    "LSoftmaxLoss",
     "LabelSmoothingLoss",
     "LogitAdjustedLoss",
     "MarginLoss",

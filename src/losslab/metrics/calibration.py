@@ -8,7 +8,8 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torchmetrics.functional.classification import binary_calibration_error
 
-BINS = 15
+from losslab.scoreboard import CONFIDENCE_BINS as BINS
+
 TEMPERATURES = (0.05, 20.0)  # bounded, since a perfect validation score would drive it to 0
 # torchmetrics would put a confidence of exactly 1 in a sixteenth bin.
 ALMOST_ONE = 1 - 2 * torch.finfo(torch.float32).eps

@@ -1,8 +1,13 @@
-"""Scores of predicted classes."""
+"""Scores of predicted classes and clusters."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
-from torchmetrics.functional.classification import multiclass_stat_scores
+from torchmetrics.functional.classification import binary_roc, multiclass_stat_scores
+
+from losslab.records import formulas
+from losslab.scoreboard import OF_RANKINGS
 
 BLOCK = 1000  # classes at a time, because torchmetrics builds a table of every pair of them
 
@@ -19,15 +24,34 @@ def _counts(predicted: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor
     return hits, hits + false_alarms, support
 
 
-def class_scores(predicted: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    """Macro-F1 averages over the classes that occur or are predicted, as scikit-learn's does."""
-    hits, claimed, support = _counts(predicted, labels, int(max(predicted.max(), labels.max())) + 1)
-    accuracy, chance = hits.sum() / len(labels), claimed @ support / len(labels) ** 2
-    return {
-        "accuracy": accuracy,
-        "f1": (2 * hits / (claimed + support)).nanmean(),
-        "kappa": (accuracy - chance) / (1 - chance),
+def class_scores(predicted: Tensor, labels: Tensor) -> dict[str, Any]:
+    counts = [
+        each.numpy() for each in _counts(predicted, labels, int(max(predicted.max(), labels.max())) + 1)
+    ]
+    squared_error = (predicted - labels).square().sum().numpy()
+    return formulas.class_scores(*counts) | {
+        "quadratic_kappa": formulas.quadratic_kappa(squared_error, *counts[1:])
     }
+
+
+def ranking_scores(probabilities: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """Each class against the rest, averaged over the classes that occur. One curve serves both scores."""
+    areas = []
+    for label in labels.unique().tolist():
+        own = labels == label
+        curve = binary_roc(probabilities[:, label], own.long(), validate_args=False)
+        false_rate, recall = curve[0].double(), curve[1].double()
+        found, false = recall[1:] * own.sum(), false_rate[1:] * (~own).sum()
+        areas.append([torch.trapezoid(recall, false_rate), recall.diff() @ (found / (found + false))])
+    return dict(zip(OF_RANKINGS, torch.tensor(areas, dtype=torch.double).mean(0), strict=True))
+
+
+def compare_clusters(clusters: Tensor, labels: Tensor) -> dict[str, Any]:
+    """torchmetrics' NMI would build a table of every class against every cluster."""
+    both = labels * (clusters.max() + 1) + clusters
+    return formulas.cluster_scores(
+        *(each.unique(return_counts=True)[1].numpy() for each in (labels, clusters, both))
+    )
 
 
 def per_class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[str, Tensor]:

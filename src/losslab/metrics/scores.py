@@ -8,8 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from losslab.metrics.calibration import calibration_error, reliability
-from losslab.metrics.classification import class_scores, confusion_cells, per_class_scores
-from losslab.metrics.clustering import compare_clusters
+from losslab.metrics.classification import (
+    class_scores,
+    compare_clusters,
+    confusion_cells,
+    per_class_scores,
+    ranking_scores,
+)
 from losslab.metrics.kmeans import kmeans
 from losslab.metrics.retrieval import neighbour_ranks
 from losslab.records.images import NO_NEIGHBOUR, Answers, Bins, Details, PerClass
@@ -60,11 +65,13 @@ def score(answers: Answers) -> Scores:
     each = _tensors(answers)
     labels, correct, ranks = each["label"], each["predicted"] == each["label"], each["neighbour_rank"]
     values = class_scores(each["predicted"], labels)
+    values["top5"] = (each["label_rank"] < 5).double().mean()
     for suffix in ("", "_scaled"):
         values[f"nll{suffix}"] = each[f"nll{suffix}"].mean()
         values[f"ece{suffix}"] = calibration_error(each[f"confidence{suffix}"], correct)
     if len(labels.unique()) > 1:
         values |= compare_clusters(each["cluster"], labels)
+        values |= ranking_scores(each["probabilities"], labels) if "probabilities" in each else {}
     if len(labels) > 1:
         values |= {f"recall@{k}": ((ranks < k) & (ranks != NO_NEIGHBOUR)).double().mean() for k in RECALL_AT}
     return {key: _plain(values[key].item()) if key in values else None for key in METRICS}

@@ -1,4 +1,4 @@
-"""Sorting trials: into groups that may be compared, then by loss, then by setting, then by seed."""
+"""Sorting trials: into groups that may be compared, then by split, choice, setting and seed."""
 
 import hashlib
 import re
@@ -13,14 +13,18 @@ from losslab.phrases import data_title
 from losslab.records.files import UnreadableError
 from losslab.records.trial import Trial
 
+LOSS = "loss"  # what is compared, unless another key is
 TUNED = ("loss.", "optimizer.", "scheduler.", "loss_code")  # a difference in any other makes another group
+DRAWN_BY = ("data.split_seed", "data.fold")
+
 Values = dict[str, Any]
 
 
 @dataclass(eq=False)
 class Setting:
-    """The trials of one loss that differ in the seed alone."""
+    """The trials of one choice, such as a loss, that differ in the seed alone."""
 
+    choice: str
     values: Values
     trials: dict[int, Trial] = field(default_factory=dict)
 
@@ -37,15 +41,34 @@ class Setting:
 
 
 @dataclass(eq=False)
+class Draw:
+    """The trials on one division of the images. Each draw picks its own settings."""
+
+    split_seed: int | None
+    fold: int | None
+    choices: dict[str, list[Setting]]
+
+
+@dataclass(eq=False)
 class Group:
-    """Trials on the same data, model, epochs, precision and training code."""
+    """Trials on the same images, model, epochs, precision and training code, but for the `compared` key."""
 
     conditions: Values
-    losses: dict[str, list[Setting]]
+    compared: str
+    draws: list[Draw]
+
+    @property
+    def contests(self) -> list[list[Setting]]:
+        """The settings of each choice in each draw."""
+        return [settings for draw in self.draws for settings in draw.choices.values()]
+
+    @property
+    def choices(self) -> list[str]:
+        return sorted({choice for draw in self.draws for choice in draw.choices}, key=_natural)
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial for tried in self.losses.values() for one in tried for trial in one.trials.values()]
+        return [trial for settings in self.contests for one in settings for trial in one.trials.values()]
 
     @property
     def finished(self) -> list[Trial]:
@@ -65,31 +88,115 @@ class Group:
     @property
     def slug(self) -> str:
         """A folder name that stays the same whatever else joins the study."""
-        digest = hashlib.sha256(ascii(sorted(self.conditions.items())).encode()).hexdigest()[:6]
-        return f"{slug(self.conditions.get('data.name'))}-{slug(self.conditions.get('model.name'))}-{digest}"
+        first = {} if (seed := self.draws[0].split_seed) is None else {DRAWN_BY[0]: seed}
+        digest = hashlib.sha256(ascii(sorted((self.conditions | first).items())).encode()).hexdigest()[:6]
+        names = (slug(self.conditions.get(key, "various")) for key in ("data.name", "model.name"))
+        return "-".join([*names, digest])
 
 
-def group_trials(trials: Iterable[Trial]) -> list[Group]:
+def group_trials(trials: Iterable[Trial], compared: str = LOSS) -> list[Group]:
     """The groups, those with the most finished trials first. A copied trial counts once."""
-    found: dict[Any, dict[Any, Setting]] = defaultdict(dict)
+    compared = compared.removesuffix(".name").replace("trainer.precision", "precision")
+    own = (f"{compared}.", *["parts_code."] * compared.startswith(("model", "callbacks", "data.transform")))
+    alike: dict[Any, list[tuple[Trial, str, Values]]] = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: (trial.state != "finished", not trial.settled)):
-        tuned: list[tuple[str, Any]] = []
-        fixed: list[tuple[str, Any]] = []
+        tuned, fixed = {}, {}
         for key, value in (*trial.settings.items(), *trial.identity.items()):
-            if key != "seed":
-                (tuned if key.startswith(TUNED) else fixed).append((key, _hashable(value)))
-        settings = found[frozenset(fixed)]
-        if (same := frozenset(tuned)) not in settings:
-            settings[same] = Setting(dict(sorted(tuned)))
-        settings[same].trials.setdefault(trial.seed, trial)
-
-    groups = []
-    for conditions, settings in found.items():
-        losses = defaultdict(list)
-        for setting in sorted(settings.values(), key=lambda setting: repr(setting.values)):
-            losses[setting.values["loss.name"]].append(setting)
-        groups.append(Group(dict(sorted(conditions)), dict(sorted(losses.items()))))
+            if f"{key}.".startswith(own) or (key.startswith(TUNED) and key != "loss.name"):
+                tuned[key] = _hashable(value)
+            elif key not in ("seed", "data", *DRAWN_BY):
+                fixed[key] = _hashable(value)
+        alike[frozenset(fixed.items())].append((trial, _choice(tuned, compared), dict(sorted(tuned.items()))))
+    groups = [
+        _group(dict(sorted(conditions)), compared, members)
+        for conditions, everyone in alike.items()
+        for members in _by_images(everyone, compared)
+    ]
     return sorted(groups, key=lambda group: (-len(group.finished), group.slug))
+
+
+def _choice(values: Values, compared: str) -> str:
+    if f"{compared}.name" in values:
+        return str(values[f"{compared}.name"])
+    inside = {
+        key.removeprefix(f"{compared}."): value
+        for key, value in values.items()
+        if key.startswith(f"{compared}.")
+    }
+    parts = (
+        [inside["_target_"].rpartition(".")[2]]
+        if "_target_" in inside
+        else {key.partition(".")[0] for key in inside}
+    )
+    value = "+".join(sorted(parts)) or values.get(compared)
+    return (
+        f"{compared}={'none' if value is None else str(value).lower() if isinstance(value, bool) else value}"
+    )
+
+
+def _draw(trial: Trial) -> tuple[Any, Any]:
+    return trial.settings.get(DRAWN_BY[0]), trial.settings.get(DRAWN_BY[1])
+
+
+def _by_images(
+    members: list[tuple[Trial, str, Values]], compared: str
+) -> Iterable[list[tuple[Trial, str, Values]]]:
+    """Fingerprints differ with the split, and may with the choice. Otherwise the images differ."""
+    seen: dict[object, set[str | None]] = defaultdict(set)
+    for trial, choice, _ in members:
+        side = choice if compared.startswith(("data", "model")) else None
+        seen[side].add(trial.source)
+        seen[side, _draw(trial)].add(trial.identity.get("data"))
+    if all(len(found - {None}) <= 1 for found in seen.values()):
+        return [members]
+    has_one_source = len({trial.source for trial, _, _ in members}) == 1
+    apart = defaultdict(list)
+    for member in members:
+        apart[member[0].identity.get("data") if has_one_source else _images(member[0])].append(member)
+    return apart.values()
+
+
+def _images(trial: Trial) -> str | None:
+    return trial.source or trial.identity.get("data")
+
+
+def _group(conditions: Values, compared: str, members: list[tuple[Trial, str, Values]]) -> Group:
+    found: dict[Any, dict[str, Setting]] = defaultdict(dict)
+    for trial, choice, values in members:
+        found[_draw(trial)].setdefault(repr(values), Setting(choice, values)).trials.setdefault(
+            trial.seed, trial
+        )
+    draws = []
+    for place in sorted(found, key=lambda place: [-1 if each is None else each for each in place]):
+        choices = defaultdict(list)
+        for _, setting in sorted(found[place].items()):
+            choices[setting.choice].append(setting)
+        draws.append(Draw(place[0], place[1], dict(sorted(choices.items()))))
+    first = min(
+        (trial for trial, _, _ in members), key=lambda trial: (repr(_draw(trial)), repr(_images(trial)))
+    )
+    return Group(dict(sorted((conditions | {"data": _images(first)}).items())), compared, draws)
+
+
+def swept_key(trials: Sequence[Trial]) -> str:
+    """What a study compares: the loss, unless it has one loss and sweeps one other key."""
+    keys = [key for key in varying([trial.settings for trial in trials]) if key not in ("seed", *DRAWN_BY)]
+    named = [key.removesuffix(".name") for key in keys if re.fullmatch(r"\w+\.name", key)] + [
+        "callbacks",
+        "data.transform",
+    ]
+    found = {next((name for name in named if f"{key}.".startswith(f"{name}.")), key) for key in keys}
+    untuned = {key for key in found if not f"{key}.".startswith(TUNED)}
+    return LOSS if LOSS in found or len(candidates := untuned or found) != 1 else candidates.pop()
+
+
+def _natural(choice: str) -> tuple[bool, float, str]:
+    """Off comes first, and numbers go by their size."""
+    value = choice.partition("=")[2]
+    try:
+        return float(value) != 0, float(value), choice
+    except ValueError:
+        return value not in ("none", "false"), 0, choice
 
 
 def varying(items: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -122,4 +229,4 @@ def _hashable(value: Any) -> Any:
         return tuple(map(_hashable, value))
     if isinstance(value, dict):
         return tuple((key, _hashable(item)) for key, item in sorted(value.items()))
-    return value
+    return int(value) if isinstance(value, float) and value.is_integer() else value

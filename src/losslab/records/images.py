@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from losslab.records.files import DETAILS, IMAGES, PREDICTIONS, reading, typed
+from losslab.records.trial import Trial
 from losslab.storage.atomic import atomic_path, write_json
 from losslab.storage.tables import from_text, write_csv
 
@@ -104,8 +105,12 @@ def write_predictions(folder: Path, predictions: Predictions) -> None:
 
 def read_predictions(folder: Path) -> Predictions:
     with reading(path := folder / PREDICTIONS), path.open(encoding="utf-8-sig", newline="") as file:
-        columns = {name: list(map(from_text, cells)) for name, *cells in zip(*csv.reader(file), strict=True)}
-        return typed(Predictions, columns)
+        columns = {name: cells for name, *cells in zip(*csv.reader(file), strict=True)}
+        texts = (columns[name] for name in ("id", "label", "predicted"))
+        names, label, predicted = (
+            list(map(from_text, each)) if "'" in "".join(each) else each for each in texts
+        )
+        return Predictions(names, label, predicted, list(map(float, columns["confidence"])))
 
 
 def write_details(folder: Path, details: Details) -> None:
@@ -134,3 +139,21 @@ def read_images(folder: Path, part: type[Part]) -> Part:
     """Format 1 has no such file."""
     with reading(path := folder / IMAGES), np.load(path) as stored:
         return part(**{each.name: stored[each.name] for each in fields(part) if each.name in stored})
+
+
+def read_tested(trial: Trial, names: Collection[str], numbers: dict[str, int]) -> dict[str, np.ndarray]:
+    """Those of the named arrays that the trial has, and `group`.
+
+    In format 1 they come from predictions.csv, and each image is a group, numbered as in `numbers`.
+    """
+    if trial.format > 1:
+        with reading(path := trial.folder / IMAGES), np.load(path) as stored:
+            return {name: stored[name] for name in (*names, "group") if name in stored}
+    table, index = read_predictions(trial.folder), {name: number for number, name in enumerate(trial.classes)}
+    with reading(trial.folder / PREDICTIONS):
+        return {
+            "label": np.array([index[name] for name in table.label]),
+            "predicted": np.array([index[name] for name in table.predicted]),
+            "confidence_scaled": np.array(table.confidence),
+            "group": np.array([numbers.setdefault(name, len(numbers)) for name in table.id]),
+        }

@@ -75,6 +75,7 @@ class Trial:
     error: Failure | None = None
     val: Scores | None = None
     test: Scores | None = None
+    untrained: Scores | None = None
     epochs: NonNegativeInt = 0
     best_epoch: int | None = None
     classifier: Literal["trained", "fitted"] | None = None
@@ -87,6 +88,7 @@ class Trial:
     versions: dict[str, str] = field(default_factory=dict)
     run_id: str | None = None
     rerun: str | None = None
+    command: list[str] = field(default_factory=list)
     sizes: dict[str, NonNegativeInt] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -134,6 +136,13 @@ class Trial:
     def config(self) -> dict[str, Any]:
         with reading(path := self.folder / CONFIG):
             return typed(dict[str, Any], yaml.safe_load(path.read_bytes()))
+
+    def place_of(self, key: str) -> Path | None:
+        """The path in `data.<key>`. A relative one, as format 1 has, is looked for above the trial too."""
+        if not isinstance(typed_in := self.config.get("data", {}).get(key), str):
+            return None
+        places = [start / Path(typed_in).expanduser() for start in (*self.folder.resolve().parents, Path())]
+        return next((place for place in places if place.exists()), places[-1])
 
     def check_whole(self) -> None:
         """Raise DamagedError for a file that was cut short. A model may be absent: it was pruned."""

@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from losslab.phrases import count, listing
-from losslab.records.images import Details, read_details
+from losslab.records.images import Bins, Details, PerClass, Shares, read_details
 from losslab.records.study import Study
 from losslab.records.verdict import Verdict
 from losslab.report.table import Cell, Spread, Table
+from losslab.report.wording import noun
 
 IMBALANCED_FROM = 2  # the largest class's training images over the smallest's
-CONFUSIONS_PER_LOSS = 5
+CONFUSIONS_PER_LOSS, MOST_SEEDS = 5, 50
 
 
 @dataclass
 class ClassResults:
     classes: list[str]
     train_counts: list[int]
-    details: dict[str, list[Details]]  # by loss, one for each seed of its winner
+    details: dict[str, list[Details]]  # by choice, one for each seed of its winners
+    kind: str = "loss"
 
     def mean(self, loss: str, score: str) -> list[float | None]:
         """Each class's precision, recall or f1, averaged over the seeds that define it."""
@@ -42,16 +44,52 @@ class ClassResults:
 
 
 def read_class_results(study: Study, verdict: Verdict) -> ClassResults | None:
-    for first in (winner.finished[0] for winner in verdict.winners.values()):
+    for first in (winner.finished[0] for winner in verdict.winners.values() if winner.finished):
         if first.classes and first.class_counts and len(first.classes) == len(first.class_counts):
             details: dict[str, list[Details]] = {}
             for loss, winner in verdict.winners.items():
-                for trial in winner.finished:
+                for trials in list(winner.repeats.values())[:MOST_SEEDS]:
                     with study.skipping_unreadable():
-                        one = read_details(trial.folder, len(first.classes))
-                        details.setdefault(loss, []).append(one)
-            return ClassResults(first.classes, first.class_counts, details) if details else None
+                        folds = [read_details(trial.folder, len(first.classes)) for trial in trials]
+                        details.setdefault(loss, []).append(_pooled(folds) if len(folds) > 1 else folds[0])
+            return (
+                ClassResults(first.classes, first.class_counts, details, noun(verdict.group))
+                if details
+                else None
+            )
     return None
+
+
+def _pooled(folds: Sequence[Details]) -> Details:
+    cells: Counter[tuple[int, int]] = Counter()
+    hits, claimed, support = np.zeros((3, len(folds[0].per_class.support)), int)
+    for true, predicted, images in (cell for fold in folds for cell in fold.confusion):
+        cells[true, predicted] += images
+        hits[true] += images * (true == predicted)
+        claimed[predicted] += images
+        support[true] += images
+
+    def shares(parts: np.ndarray, wholes: np.ndarray) -> Shares:
+        return [
+            part / whole if whole else None
+            for part, whole in zip(parts.tolist(), wholes.tolist(), strict=True)
+        ]
+
+    def bins(each: list[Bins]) -> Bins:
+        confidence, accuracy, count = np.nan_to_num(np.array([astuple(one) for one in each], float)).swapaxes(
+            0, 1
+        )
+        means = (shares((column * count).sum(0), count.sum(0)) for column in (confidence, accuracy))
+        return Bins(next(means), next(means), count.sum(0).astype(int).tolist())
+
+    scores = PerClass(
+        shares(hits, claimed), shares(hits, support), shares(2 * hits, claimed + support), support.tolist()
+    )
+    kinds = {
+        kind: [one for fold in folds if (one := fold.reliability.get(kind))] for kind in folds[0].reliability
+    }
+    reliability = {kind: bins(each) if each else None for kind, each in kinds.items()}
+    return Details(scores, [(*cell, images) for cell, images in cells.items()], reliability)
 
 
 def bands(train_counts: Sequence[int]) -> dict[str, list[int]]:
@@ -88,7 +126,7 @@ def head_middle_tail(results: ClassResults) -> Table | None:
         span = " to ".join(f"{size:,}" for size in sorted({min(counts), max(counts)}))
         sizes.append(f"{len(inside):,} in the {band} ({span} training images)")
     note = f"Test scores, averaged over the classes of each band: {listing(sizes)}."
-    header = ["loss", *(f"{band} {score}" for band, score in columns), "seeds"]
+    header = [results.kind, *(f"{band} {score}" for band, score in columns), "seeds"]
     return Table("head-middle-tail", "Head, middle and tail", note, header, rows)
 
 
@@ -116,8 +154,8 @@ def confusions(results: ClassResults) -> Table:
     return Table(
         "confusions",
         "Commonest confusions",
-        f"Up to {count(CONFUSIONS_PER_LOSS, 'pair')} for each loss, in test images per seed.",
-        ["loss", "true class", "predicted", "images", "share of the class"],
+        f"Up to {count(CONFUSIONS_PER_LOSS, 'pair')} for each {results.kind}, in test images per seed.",
+        [results.kind, "true class", "predicted", "images", "share of the class"],
         rows,
         {"images": ".1f"},
     )

@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64encode
+from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -25,3 +26,12 @@ def inline(image: Image.Image, *, exact: bool = False) -> str:
     kind, buffer = "png" if exact or max(image.size) <= 64 else "jpeg", io.BytesIO()
     image.save(buffer, kind, quality=80, compress_level=3)
     return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """An image in a strip."""
+
+    uri: str
+    title: str
+    name: str

@@ -8,6 +8,7 @@ from pathlib import Path
 from losslab.phrases import count
 from losslab.records.groups import Group
 from losslab.records.study import Study
+from losslab.report.gallery import Gallery
 from losslab.report.html import fill
 from losslab.report.problems import unfinished
 from losslab.report.sections import FOLDED
@@ -41,6 +42,8 @@ class Chapter:
     group: Group
     title: str
     verdict: str
+    recommendation: str
+    warnings: list[str]
     illustrated: bool
     sections: dict[str, list[Exhibit]] = field(default_factory=dict)
 
@@ -52,10 +55,19 @@ class Chapter:
             facts.append(f"{len(finished[0].classes):,} classes")
         if finished and finished[0].samples:
             facts.append(" / ".join(f"{n:,} {split}" for split, n in finished[0].samples.items()) + " images")
+        if len(self.group.draws) > 1:
+            facts[-1] += f" in the first of {len(self.group.draws)} splits or folds"
         return facts + sorted({trial.device for trial in finished if trial.device})[:3]
 
 
-def render(study: Study, out: Path, lead: str, chapters: list[Chapter], problems: Exhibit | None) -> str:
+def render(
+    study: Study,
+    out: Path,
+    lead: str,
+    chapters: list[Chapter],
+    problems: Exhibit | None,
+    gallery: Gallery | None,
+) -> str:
     states = Counter(trial.state for trial in study.trials) + Counter(unreadable=len(study.unreadable))
     crashes = [trial for trial in unfinished(study) if trial.error and trial.error.traceback]
     return fill(
@@ -66,6 +78,7 @@ def render(study: Study, out: Path, lead: str, chapters: list[Chapter], problems
         states=states.most_common(),
         chapters=chapters,
         problems=problems,
+        gallery=gallery,
         crashes=crashes[:MAX_TRACEBACKS],
         folded=FOLDED,
         max_rows=MAX_ROWS,

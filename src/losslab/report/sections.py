@@ -1,6 +1,6 @@
 """What the report shows for one group, and in which order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from losslab.records.study import Study
 from losslab.records.verdict import Verdict
@@ -19,16 +19,23 @@ FOLDED = ("settings", "per-class-f1", "per-class-precision", "per-class-recall",
 
 
 def exhibits(
-    study: Study, verdict: Verdict, title: str, *, figures: bool
+    study: Study,
+    verdict: Verdict,
+    title: str,
+    results: classes.ClassResults | None,
+    columns: Sequence[str],
+    *,
+    figures: bool,
 ) -> Iterator[tuple[str, Table | Chart | None]]:
     """Each table and figure with its section, one at a time, so that figures never pile up in memory."""
-    results = classes.read_class_results(study, verdict)
     colours = loss_colours(verdict)
 
     yield "Verdict", differences(verdict, title) if figures else None
     yield "Verdict", scores.comparisons(verdict)
 
     yield "Scores", scores.scoreboard(verdict)
+    yield "Scores", scores.paper(verdict, columns) if columns else None
+    yield "Scores", scores.imbalance(verdict) if results and classes.bands(results.train_counts) else None
     yield "Scores", classes.head_middle_tail(results) if results else None
     yield "Scores", scores.recall(verdict)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from losslab.phrases import printable
+from losslab.scoreboard import merit
 from losslab.storage.atomic import write_text
 from losslab.storage.tables import write_csv
 
@@ -41,6 +42,19 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.header))]
+
+    @property
+    def best(self) -> set[tuple[int, int]]:
+        """The row and column of the best mean under each metric, and of any that read the same."""
+        found, shown = set(), self.shown()
+        for column, name in enumerate(self.header):
+            means = [getattr(row[column], "mean", None) for row in self.rows]
+            if len(means) - means.count(None) > 1:
+                top = shown[means.index(max(means, key=lambda mean: merit(name, mean)))][column].split()[0]
+                found |= {
+                    (row, column) for row, cells in enumerate(shown) if cells[column].split()[:1] == [top]
+                }
+        return found
 
     def shown(self) -> list[list[str]]:
         """The rows, rounded for reading."""
@@ -97,16 +111,21 @@ def to_markdown(table: Table) -> str:
         [_MARKDOWN.sub(r"\\\g<0>", cell) for cell in row]
         for row in (map(printable, table.header), *table.shown())
     )
+    for row, column in table.best:
+        rows[row][column] = f"**{rows[row][column]}**"
     rule = ["---:" if numeric else "---" for numeric in table.numeric]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
 
 def to_latex(table: Table) -> str:
     """A tabular for the booktabs package."""
-    header, *rows = (
-        " & ".join(re.sub("-(?=-)", "-{}", cell.translate(_LATEX)) for cell in row) + r" \\"
+    cells = [
+        [re.sub("-(?=-)", "-{}", cell.translate(_LATEX)) for cell in row]
         for row in (map(printable, table.header), *table.shown())
-    )
+    ]
+    for row, column in table.best:
+        cells[1 + row][column] = rf"\textbf{{{cells[1 + row][column]}}}"
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
     columns = "".join("r" if numeric else "l" for numeric in table.numeric)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -1,13 +1,12 @@
-"""The verdict, settings and groups in words."""
+"""Settings and groups in words."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from losslab.phrases import count, listing, printable
-from losslab.records.groups import Group, Setting, varying
-from losslab.records.ranking import Ranking
-from losslab.records.verdict import Comparison, Verdict
+from losslab.records.groups import LOSS, Draw, Group, Setting, varying
+from losslab.records.verdict import Verdict
 
 
 def seed_list(seeds: Sequence[int]) -> str:
@@ -22,16 +21,35 @@ def assignments(values: Mapping[str, Any], keys: Iterable[str]) -> str:
     return ", ".join(f"{short(key)}={values[key]}" for key in keys if key in values)
 
 
-def setting_labels(rankings: Sequence[Ranking]) -> dict[Setting, str]:
-    """What tells each setting apart: the keys swept for its loss, and any recipe not shared by all."""
-    recipe = varying([setting.values for found in rankings for setting in found.settings])
+def setting_labels(verdict: Verdict) -> dict[Setting, str]:
+    """What tells each setting apart: the keys swept for its choice, and any recipe not shared by all."""
+    tried = {
+        each.choice: [setting for found in each.rankings.values() for setting in found.settings]
+        for each in verdict.standings
+    }
+    recipe = varying([setting.values for settings in tried.values() for setting in settings])
     labels: dict[Setting, str] = {}
-    for found in rankings:
-        keys = varying([setting.values for setting in found.settings])
-        keys += [key for key in recipe if not key.startswith("loss") and key not in keys]
+    for settings in tried.values():
+        keys = varying([setting.values for setting in settings])
+        keys += [
+            key
+            for key in recipe
+            if not key.startswith(("loss", "parts", verdict.group.compared)) and key not in keys
+        ]
         keys = [key for key in keys if key.startswith("loss") or not key.endswith("._target_")]
-        labels |= {setting: assignments(setting.values, keys) for setting in found.settings}
+        labels |= {setting: assignments(setting.values, keys) for setting in settings}
     return labels
+
+
+def noun(group: Group) -> str:
+    """For what is compared."""
+    return group.compared if group.compared in (LOSS, "model", "optimizer", "scheduler") else "choice"
+
+
+def draw_name(draw: Draw, group: Group) -> str:
+    """Empty where the group has one draw."""
+    split = [f"split {draw.split_seed}"] * (len({each.split_seed for each in group.draws}) > 1)
+    return ", ".join(split + [f"fold {draw.fold}"] * (draw.fold is not None))
 
 
 def titles(groups: Sequence[Group]) -> list[str]:
@@ -53,79 +71,5 @@ def titles(groups: Sequence[Group]) -> list[str]:
 
 
 def _title(group: Group) -> str:
-    model, epochs = map(group.conditions.get, ("model.name", "trainer.max_epochs"))
-    return f"{group.data_name}, {model}, {epochs} {'epoch' if epochs == 1 else 'epochs'}"
-
-
-def sentence(group: Group, verdict: Verdict) -> str:
-    """The whole verdict, with every caveat that bears on it."""
-    clauses = _findings(verdict) if verdict.comparisons else [_why_none(group, verdict)]
-    for found in verdict.rankings:
-        if found.winner and (failed := found.winner.seeds("failed")):
-            clauses.append(f"{found.loss} failed on {len(failed)} of {len(found.winner.settled)} seeds")
-        elif not found.winner and verdict.comparisons:
-            clauses.append(f"{found.loss} has no result")
-    pending = sum(not trial.settled for trial in group.trials)
-    if pending and verdict.comparisons:
-        clauses.append(f"this may change, with {count(pending, 'trial')} still to finish")
-    return printable("; ".join(clauses) + ".")
-
-
-def _findings(verdict: Verdict) -> list[str]:
-    clauses = []
-    for finding in ("better", "worse"):
-        if decided := [one for one in verdict.comparisons if one.finding == finding]:
-            names = listing(f"{one.loss} ({one.mean:+.4f})" for one in decided)
-            names = decided[0].loss if len(verdict.comparisons) == 1 else names
-            clauses.append(
-                f"{names} {'is' if len(decided) == 1 else 'are'} {finding} than {verdict.baseline}"
-            )
-    undecided = [one for one in verdict.comparisons if one.finding == "cannot tell"]
-    if unclear := [one for one in undecided if not one.withheld]:
-        fewest, most = (pick(len(one.differences) for one in unclear) for pick in (min, max))
-        seeds = f"{fewest} to " * (fewest < most) + count(most, "seed") if most else "no usable seed"
-        names = listing((one.loss for one in unclear), "or")
-        clauses.append(f"we cannot tell with {seeds} whether {names} differs from {verdict.baseline}")
-    if withheld := [one.loss for one in undecided if one.withheld]:
-        names = listing(withheld, "or")
-        clauses.append(
-            f"we cannot tell whether {names} differs from {verdict.baseline}, as failed seeds cancel a lead"
-        )
-    if len(verdict.comparisons) == 1 and (only := verdict.comparisons[0]).interval:
-        seeds_used = "" if unclear else f", {count(len(only.differences), 'seed')}"
-        low, high = only.interval
-        clauses[0] += f" ({only.mean:+.4f}, 95% interval {low:+.4f} to {high:+.4f}{seeds_used})"
-    return [f"On test {verdict.metric}, {clauses[0]}", *clauses[1:]]
-
-
-def _why_none(group: Group, verdict: Verdict) -> str:
-    if not group.finished:
-        return "No verdict: no trial has finished"
-    if not verdict.winners:
-        return f"No verdict: no finished trial has a validation {verdict.metric}"
-    if len(verdict.winners) == 1:
-        return (
-            f"No verdict: only {listing(verdict.winners)} has a result, and a comparison needs a second loss"
-        )
-    return (
-        f"No verdict: the baseline {verdict.baseline} has no result, so train it, "
-        f"or name {listing(verdict.winners, 'or')} as the baseline"
-    )
-
-
-def remark(comparison: Comparison, verdict: Verdict) -> str:
-    """How this interval came about, where that is not the plain way."""
-    remarks = []
-    if comparison.set_aside:
-        remarks.append(f"without {seed_list(comparison.set_aside)}, which chose the settings")
-    elif comparison.corrected_for > len(verdict.comparisons):
-        advice = "widened" if comparison.interval else "train further seeds"
-        remarks.append(f"{advice}, as the seeds also chose the settings")
-    elif not comparison.interval:
-        remarks.append("needs two seeds in common")
-    for loss in (comparison.loss, verdict.baseline):
-        if failed := verdict.winners[loss].seeds("failed"):
-            remarks.append(f"{loss} failed on {seed_list(failed)}")
-    if comparison.withheld:
-        remarks.append("a lead on the surviving seeds does not count")
-    return "; ".join(remarks)
+    loss, model, epochs = map(group.conditions.get, ("loss.name", "model.name", "trainer.max_epochs"))
+    return ", ".join(filter(None, [group.data_name, model, loss, epochs and count(epochs, "epoch")]))

@@ -14,6 +14,7 @@ from losslab.records.study import PLANS, Study
 from losslab.storage.atomic import write_text
 from losslab.sweeps.plan import Point, plan
 from losslab.sweeps.single import train_one
+from losslab.trials.job import Job
 
 
 def train(
@@ -33,11 +34,13 @@ def train(
             from losslab.sweeps.launcher import chosen_launcher
             from losslab.sweeps.sweep import Sweep
 
-            sweep = Sweep(points, chosen_launcher(composer, overrides, folder), rerun)
+            sweep = Sweep(composer, points, chosen_launcher(composer, overrides, folder), rerun)
             sweep.run(dry_run=dry_run)
             trials, failure = sweep.trials, sweep.failure_message()
         else:
-            ended = train_one(points[0].config, rerun)
+            ended = train_one(
+                Job(points[0].config, rerun=rerun, command=composer.command(points[0].overrides))
+            )
             trials, failure = (
                 [ended.trial] if ended.trial else [],
                 ended.failure.message if ended.failure else None,

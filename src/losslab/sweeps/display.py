@@ -7,6 +7,7 @@ from pathlib import Path
 from losslab.config.schema import SweepSettings
 from losslab.records.ranking import best_first, winning_trials
 from losslab.records.trial import Trial
+from losslab.sweeps.plan import ADAPTIVE
 from losslab.sweeps.search import Contest, Rungs
 from losslab.terminal import Bar, console, number, print_table, short
 from losslab.trials.job import Ended, Job, Message, Started, Stepped
@@ -31,6 +32,10 @@ def print_plan(
         )
     if sweep.search == "coordinate":
         console.print("The coordinate search trains some of these, varying one key at a time.")
+    if sweep.search in ADAPTIVE:
+        console.print(
+            f"The {sweep.search} search starts with these, and tries {sweep.trials} settings of each loss."
+        )
     if sweep.winner_seeds:
         console.print(f"Then each loss's validation winner trains with seeds {sweep.winner_seeds}.")
 

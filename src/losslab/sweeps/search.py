@@ -21,6 +21,9 @@ class Contest:
     metric: str
     epochs: int
     swept: Mapping[Setting, Mapping[str, str]]  # each setting's overrides, in the order given
+    tries: int = 0  # for the searches that make up settings, which they do by `propose`
+    propose: Callable[[Setting, Sequence[str]], Setting] = lambda like, overrides: like
+    space: Sequence[str] = ()
 
     def best(self, count: int = 1, until: int | None = None) -> "Contest":
         ranked = list(rank(self.settings, self.metric, until).scores) if self.settings else []
@@ -98,6 +101,3 @@ def halving(field: list[Contest], train: Train) -> list[Setting]:
             for each in field
         ]
     return grid(field, train)
-
-
-SEARCHES = {"grid": grid, "coordinate": coordinate, "halving": halving}

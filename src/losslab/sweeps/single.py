@@ -4,13 +4,13 @@ import math
 import sys
 from contextlib import ExitStack
 
-from losslab.config.compose import Config
 from losslab.sweeps.pool import Pool, Slot
 from losslab.terminal import Bar, console, number, print_result
 from losslab.trials.job import Ended, EpochEnded, Job, Message, Started, Stepped
 
 
-def train_one(config: Config, rerun: str | None) -> Ended:
+def train_one(job: Job) -> Ended:
+    config = job.config
     epochs, select = config["trainer"]["max_epochs"], config["select"]
     bar, waiting, latest = None, False, ""
 
@@ -34,7 +34,7 @@ def train_one(config: Config, rerun: str | None) -> Ended:
 
     with Pool([Slot()]) as pool:
         with ExitStack() as stack:
-            (ended,) = pool.run([Job(config, rerun=rerun)], on_message)
+            (ended,) = pool.run([job], on_message)
         if ended.failure:
             print(ended.failure.traceback, end="", file=sys.stderr)
         elif ended.state == "rehearsed":

@@ -9,23 +9,26 @@ from pathlib import Path
 
 import torch
 
+from losslab.config.compose import Composer
 from losslab.config.schema import RunSettings, check
 from losslab.errors import UserError
 from losslab.phrases import data_title, lines
 from losslab.records.groups import Setting, group_trials
 from losslab.records.study import write_plan
 from losslab.records.trial import Trial
-from losslab.sweeps import display
+from losslab.sweeps import adaptive, display
 from losslab.sweeps.launcher import Launcher
 from losslab.sweeps.machine import divide
-from losslab.sweeps.plan import Point
+from losslab.sweeps.plan import ADAPTIVE, Point
 from losslab.sweeps.pool import Pool
-from losslab.sweeps.search import SEARCHES, Contest
+from losslab.sweeps.search import Contest, coordinate, grid, halving
 from losslab.terminal import console, short
 from losslab.trials.folder import is_done, stored
 from losslab.trials.hardware import Hardware
 from losslab.trials.identity import forget_files, identify
 from losslab.trials.job import Ended, Job, Message
+
+SEARCHES = {each.__name__: each for each in (grid, coordinate, halving, adaptive.bracket, adaptive.optuna)}
 
 
 @dataclass(eq=False)
@@ -45,9 +48,11 @@ class _Entry:
 
 
 class Sweep:
-    def __init__(self, points: Sequence[Point], launcher: Launcher | None, rerun: str | None) -> None:
+    def __init__(
+        self, composer: Composer, points: Sequence[Point], launcher: Launcher | None, rerun: str | None
+    ) -> None:
         forget_files()
-        self.launcher, self.rerun = launcher, rerun
+        self.composer, self.launcher, self.rerun = composer, launcher, rerun
         self.settings = check(RunSettings, points[0].config)
         planned: dict[Path, _Entry] = {}
         for entry in map(self._plan, points):
@@ -56,7 +61,7 @@ class Sweep:
         self.name = hashlib.sha256(json.dumps([path.name for path in planned]).encode()).hexdigest()[:12]
 
         groups = group_trials(entry.planned for entry in planned.values())
-        contests = [settings for group in groups for settings in group.losses.values()]
+        contests = [settings for group in groups for settings in group.contests]
         home = {
             trial.folder: one for settings in contests for one in settings for trial in one.trials.values()
         }
@@ -80,7 +85,20 @@ class Sweep:
             for setting, point in points.items()
         }
         config = points[settings[0]].config
-        return Contest(settings, config["select"], config["trainer"]["max_epochs"], swept)
+        epochs, space = config["trainer"]["max_epochs"], points[settings[0]].space
+        return Contest(
+            settings, config["select"], epochs, swept, self.settings.sweep.trials, self._propose, space
+        )
+
+    def _propose(self, like: Setting, overrides: Sequence[str]) -> Setting:
+        """`like` with these changes, on the same seeds."""
+        entries = [self._plan(entry.point.changed(self.composer, overrides)) for entry in self.entries[like]]
+        for setting, known in self.entries.items():
+            if known[0].planned.folder == entries[0].planned.folder:
+                return setting
+        ((setting,),) = group_trials(entry.planned for entry in entries)[0].contests
+        self.entries[setting] = entries
+        return setting
 
     @property
     def _all(self) -> list[_Entry]:
@@ -99,6 +117,8 @@ class Sweep:
         }
         rows = [(entry.label, trial or entry.planned) for entry, trial in found.items()]
         data = ", ".join(dict.fromkeys(data_title(entry.point.config["data"]) for entry in found))
+        if sweep.search in ADAPTIVE:
+            adaptive.check(sweep.search, self.field)
         display.print_plan(rows, data, self.folder, sweep, self.field)
         pending = [entry for entry, trial in found.items() if not is_done(trial, None)]
         if dry_run:
@@ -127,7 +147,10 @@ class Sweep:
 
     def _pool(self, pending: Sequence[_Entry]) -> Pool:
         runs = {json.dumps(entry.point.config["trainer"]): entry.point.config for entry in self._all}
-        trials = len(self._all) + len(self.field) * len(self.settings.sweep.winner_seeds)
+        trials = len(self._all) * (
+            self.settings.sweep.trials if self.settings.sweep.search in ADAPTIVE else 1
+        )
+        trials += len(self.field) * len(self.settings.sweep.winner_seeds)
         pool = Pool(divide([check(RunSettings, config) for config in runs.values()], trials))
         pool.warm_up(sum(entry.planned.settings["trainer.devices"] == 1 for entry in pending))
         return pool
@@ -147,10 +170,9 @@ class Sweep:
 
     def _add_seeds(self, winner: Setting) -> None:
         first = self.entries[winner][0].point
-        swept = tuple(each for each in first.swept if not each.startswith("seed="))
         for seed in self.settings.sweep.winner_seeds:
             if seed not in winner.trials:
-                entry = self._plan(Point(first.config | {"seed": seed}, (*swept, f"seed={seed}")))
+                entry = self._plan(first.changed(self.composer, [f"seed={seed}"]))
                 winner.trials[seed] = entry.planned
                 self.entries[winner].append(entry)
 
@@ -178,7 +200,16 @@ class Sweep:
         return [entry.planned if entry.trial.id == entry.planned.id else entry.trial for entry in asked]
 
     def _run(self, entries: list[_Entry], until: int | None) -> None:
-        jobs = [Job(entry.point.config, until, self.rerun, entry.planned) for entry in entries]
+        jobs = [
+            Job(
+                entry.point.config,
+                until,
+                self.rerun,
+                entry.planned,
+                self.composer.command(entry.point.overrides),
+            )
+            for entry in entries
+        ]
         if self.launcher:
             console.print(f"Submitting {len(jobs)} jobs. Their logs are in {short(self.launcher.folder)}.")
 

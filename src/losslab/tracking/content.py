@@ -74,7 +74,11 @@ def study_media(groups: Sequence["GroupReport"]) -> dict[str, Any]:
     ]
     columns = list(dict.fromkeys(column for row in rows for column in row))[len(groups) == 1 :]
     page = '<meta charset="utf-8"><body style="font: 15px sans-serif">'
-    page += "".join(f"<h4>{escape(group.title)}</h4><p>{escape(group.verdict)}</p>" for group in groups)
+    words = [" ".join([each.recommendation, each.verdict, *each.warnings]) for each in groups]
+    page += "".join(
+        f"<h4>{escape(group.title)}</h4><p>{escape(text)}</p>"
+        for group, text in zip(groups, words, strict=True)
+    )
     maps = [wandb.Image(group.heatmap.resolve(), caption=group.title) for group in groups if group.heatmap]
     return {
         VERDICT: wandb.Html(page, inject=False, data_is_not_path=True),

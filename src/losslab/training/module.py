@@ -26,7 +26,7 @@ from losslab.training.optimization import Optimization
 from losslab.training.probe import fit_head
 from losslab.training.seeding import reseed
 
-EPOCH_PROBE_IMAGES, FINAL_PROBE_IMAGES, PROBE_IMAGES_PER_CLASS = 1000, 50_000, 20
+PROBE_IMAGES, PROBE_IMAGES_PER_CLASS = 50_000, 20  # with fewer, an epoch would score below the final fit
 
 
 class TrainingModule(LightningModule):
@@ -183,7 +183,7 @@ class TrainingModule(LightningModule):
         if not logged["train/loss"].isfinite():
             raise self._diverged("the loss is")
         if not self.trainer.enable_validation:
-            self._fit_head(FINAL_PROBE_IMAGES)
+            self._fit_head()
         # Lightning would step it after the checkpoint, so that a resumed run would lack this step.
         scheduler, monitor = self.lr_schedulers(), self.optimization.monitor
         if isinstance(scheduler, ReduceLROnPlateau) and (self._validated or not monitor.startswith("val/")):
@@ -202,7 +202,7 @@ class TrainingModule(LightningModule):
             for buffer in self.model.buffers():  # on a CPU, each rank has BatchNorm statistics of its own
                 dist.broadcast(buffer, 0)
         if not self.trainer.sanity_checking:
-            self._fit_head(EPOCH_PROBE_IMAGES if self._fitting else FINAL_PROBE_IMAGES)
+            self._fit_head()
         self.on_test_epoch_start()
 
     def on_test_epoch_start(self) -> None:
@@ -257,8 +257,8 @@ class TrainingModule(LightningModule):
         }
         self.log_dict(scores, sync_dist=True, reduce_fx="max")  # every rank has the same
 
-    def _fit_head(self, limit: int) -> None:
-        limit = max(limit, PROBE_IMAGES_PER_CLASS * self.model.head.out_features)
+    def _fit_head(self) -> None:
+        limit = max(PROBE_IMAGES, PROBE_IMAGES_PER_CLASS * self.model.head.out_features)
         ours = getattr(self.trainer.datamodule, "probe_dataloader", None)  # type: ignore[attr-defined]
         if not self.fits_head or (loader := ours(limit) if ours else self.trainer.train_dataloader) is None:
             return

@@ -86,7 +86,7 @@ def forget_data() -> None:
     _source.cache_clear()
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _dataset(text: str) -> Dataset:
     node = json.loads(text)
     return make_dataset(build_source(node), split(DataSettings, node, "data")[0])

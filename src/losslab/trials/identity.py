@@ -53,7 +53,8 @@ def identify(config: Config, hardware: Hardware | None = None) -> Trial:
     identity = {
         "data": dataset.fingerprint,
         "precision": hardware.precision,
-        "code": sources.training_code(settings),
+        "code": sources.training_code(),
+        "parts_code": sources.parts_code(settings),
         "loss_code": sources.tuned_code(settings),
     }
     try:
@@ -64,7 +65,9 @@ def identify(config: Config, hardware: Hardware | None = None) -> Trial:
     digest = hashlib.sha256(text.encode()).hexdigest()[:12]
     folder = Path(run.output_dir).expanduser().absolute() / f"{_readable_name(config)}-{digest}"
     source = dataset.train.source.fingerprint
-    return Trial(folder, "missing", run.seed, settings, identity, id=digest, source=source)
+    return Trial(
+        folder, "missing", run.seed, settings, identity, id=digest, fold=run.data.get("fold"), source=source
+    )
 
 
 def forget_files() -> None:

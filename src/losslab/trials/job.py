@@ -14,6 +14,7 @@ class Job:
     until: int | None = None  # pause after this epoch, ready to go on
     rerun: str | None = None  # names one pass of rerun=true: results from before it do not count
     planned: Trial | None = None  # as the sweep saw it
+    command: tuple[str, ...] = ()  # the arguments of `losslab train` that give this config
     gpus: tuple[int, ...] | None = None  # None: those that the config names, or else the first ones
     threads: int | None = None
 

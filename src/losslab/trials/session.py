@@ -1,5 +1,6 @@
 """Training a trial from wherever its folder says that it stands, then scoring and storing it."""
 
+import copy
 import platform
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -8,18 +9,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 import torch.distributed as dist
+from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import WandbLogger
+from torch.optim.swa_utils import update_bn
 
 from losslab.config.schema import RunSettings, check
 from losslab.data.settings import LOCATIONS
+from losslab.data.streams import stream
 from losslab.errors import UserError
 from losslab.metrics.scores import details
 from losslab.models.classifier import Classifier
 from losslab.models.stored import ModelCard, save_model
 from losslab.records import files
 from losslab.records.images import ImageKeys, Predictions, write_details, write_images, write_predictions
-from losslab.records.trial import Failure, Trial, write_config, write_trial
+from losslab.records.trial import Failure, Scores, Trial, write_config, write_trial
 from losslab.tracking.logger import TrialLogger
 from losslab.training.evaluation import Evaluation
 from losslab.training.gather import world
@@ -30,6 +36,8 @@ from losslab.trials.header import header
 from losslab.trials.job import Job, Send, Started
 from losslab.trials.recorder import Recorder
 from losslab.trials.trainer import build_callbacks, build_loggers, build_trainer, synchronises_batchnorm
+
+BATCHNORM_IMAGES = 300
 
 
 class Session:
@@ -77,6 +85,8 @@ class Session:
         checkpoint = [resumable(folder) if self.leads else None]
         if dist.is_initialized():
             dist.broadcast_object_list(checkpoint)
+        from_scratch = self.module.fits_head and not (self.run.model.pretrained or self.run.model.weights)
+        self._untrained = copy.deepcopy(self.module.state_dict()) if from_scratch else None
         try:
             try:
                 self.trainer.fit(self.module, self.data, ckpt_path=checkpoint[0], weights_only=True)
@@ -111,6 +121,7 @@ class Session:
             classifier="fitted" if self.module.fits_head else "trained",
             device=self.hardware.describe(),
             versions=_versions(),
+            command=list(self.job.command),
         )
         self.send(Started(recorder.trial, header(self.run, recorder.trial, self.module.model, self.data)))
         for logger in self.trainer.loggers if self.leads else ():
@@ -127,9 +138,10 @@ class Session:
         module, folder = self.module, self.recorder.trial.folder
         if not self.recorder.best_weights:
             raise UserError("A callback or trainer.max_time stopped the training before its first step.")
-        module.load_state_dict(self.recorder.best_weights)
         # Without the trial's callbacks, which would take it for one more epoch, or swap the weights again.
         scorer = build_trainer(self.run, self.hardware, folder, profiler=None, enable_checkpointing=False)
+        untrained = self._score_untrained(scorer)
+        module.load_state_dict(self.recorder.best_weights)
         scorer.validate(module, self.data, verbose=False)
         val = module.evaluation
         self.trainer.test(module, self.data, verbose=False)
@@ -141,6 +153,7 @@ class Session:
             status="finished",
             val=val.scores,
             test=test.scores,
+            untrained=untrained,
             temperature=test.temperature,
             samples=self.recorder.trial.samples | {"val": len(val.places), "test": len(test.places)},
             sizes={
@@ -150,6 +163,19 @@ class Session:
             },
         )
         (folder / files.CHECKPOINT).unlink(missing_ok=True)
+
+    def _score_untrained(self, scorer: Trainer) -> Scores | None:
+        """A fitted classifier scores well above chance on any network, so this is what training must beat."""
+        if self._untrained is None:
+            return None
+        self.module.load_state_dict(self._untrained)
+        train = self.data.dataset.train
+        rows = stream("statistics").permutation(len(train))[:BATCHNORM_IMAGES]
+        batches = (torch.from_numpy(train.read(each)) for each in np.array_split(rows, 1 + len(rows) // 100))
+        device = scorer.strategy.root_device
+        update_bn((each.permute(0, 3, 1, 2) for each in batches), self.module.to(device).model, device)
+        scorer.validate(self.module, self.data, verbose=False)
+        return self.module.evaluation.scores
 
     def _store(self, test: Evaluation) -> None:
         module, dataset, folder = self.module, self.data.dataset, self.recorder.trial.folder

@@ -22,7 +22,7 @@ from losslab.trials.essence import essence, spelled_out
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _TRAINING_SIDE = (
-    *("training/*", "metrics/*", "scoreboard"),
+    *("training/*", "metrics/*", "records/formulas", "scoreboard"),
     *(
         f"data/{name}"
         for name in ("augment", "feeds", "mixing", "module", "samplers", "statistics", "streams")
@@ -33,9 +33,13 @@ _TRAINING_SIDE = (
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def training_code(settings: Config) -> str:
-    """Our training-side files, and the user's own backbone, callbacks and transform."""
-    return _hash(_our_files() | named_files(settings, "model", "callbacks", "data.transform"))
+def training_code() -> str:
+    return _hash(_our_files())
+
+
+def parts_code(settings: Config) -> str:
+    """The files of the user's own backbone, callbacks and transform."""
+    return _hash(named_files(settings, "model", "callbacks", "data.transform"))
 
 
 def tuned_code(settings: Config) -> str:

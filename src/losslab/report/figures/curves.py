@@ -17,25 +17,25 @@ from losslab.records.study import Study
 from losslab.records.trial import Epoch, Trial
 from losslab.records.verdict import Verdict
 from losslab.report.figures.style import Chart, label, legend, loss_colours, panels
-from losslab.report.wording import assignments, seed_list, short
+from losslab.report.wording import assignments, noun, seed_list, short
 
-MAX_LINES = 32
+MAX_LINES, MOST_RUNS = 32, 50
 Histories = Sequence[Sequence[Epoch]]
 
 
 def by_loss(study: Study, verdict: Verdict) -> Chart | None:
     colours = loss_colours(verdict)
-    lines = [(loss, colours[loss], winner.finished) for loss, winner in verdict.winners.items()]
+    lines = [(loss, colours[loss], winner.finished[:MOST_RUNS]) for loss, winner in verdict.winners.items()]
     figure = _draw(study, lines, [*_columns(verdict), "train_loss"], None)
     note = (
-        "Each loss's winner: the mean over its seeds, shaded from the lowest to the highest. "
-        "Training losses are each on their own scale, and do not compare."
+        f"Each {noun(verdict.group)}'s winner: the mean over its seeds, shaded from the lowest to the "
+        "highest. Training losses are each on their own scale, and do not compare."
     )
-    return Chart("curves", "Each loss", note, figure) if figure else None
+    return Chart("curves", f"Each {noun(verdict.group)}", note, figure) if figure else None
 
 
 def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
-    for found in verdict.rankings:
+    for found in verdict.first_rankings:
         for key in numeric_axes(found.settings):
             if not key.startswith("loss.") or len(settings := slice_along(found, key)) < 2:
                 continue
@@ -51,8 +51,8 @@ def by_setting(study: Study, verdict: Verdict) -> Iterator[Chart]:
                 for setting, shade in zip(settings, shades, strict=True)
             ]
             if figure := _draw(study, lines, _columns(verdict), label(short(key), 20)):
-                name = f"curves-{slug(found.loss)}-{slug(short(key))}"
-                yield Chart(name, f"{found.loss}, for each {short(key)}", note, figure)
+                name = f"curves-{slug(found.choice)}-{slug(short(key))}"
+                yield Chart(name, f"{found.choice}, for each {short(key)}", note, figure)
 
 
 def slice_along(found: Ranking, key: str) -> list[Setting]:

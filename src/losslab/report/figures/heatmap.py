@@ -18,13 +18,15 @@ MAX_STEPS = 40  # more values than this on one axis are a random search, not a g
 def heatmaps(verdict: Verdict) -> Iterator[Chart]:
     """One for each loss swept over two numbers; those over two of the loss's own come first."""
     grids = []
-    for found in verdict.rankings:
+    for found in verdict.first_rankings:
         axes = [axis for axis in numeric_axes(found.settings).items() if len(axis[1]) <= MAX_STEPS][:2]
         if len(axes) == 2 and found.winner:
             grids.append((found, dict(axes)))
     grids.sort(key=lambda grid: (-sum(key.startswith("loss.") for key in grid[1]), -len(grid[0].settings)))
     for found, grid in grids:
-        yield _heatmap(found, grid, verdict.metric)
+        chart = _heatmap(found, grid, verdict.standings[0].metric)
+        chart.note += " This is the first split or fold." * (len(verdict.group.draws) > 1)
+        yield chart
 
 
 def cells(found: Ranking, grid: dict[str, list[float]]) -> tuple[np.ndarray, dict[tuple[int, int], str]]:
@@ -84,7 +86,7 @@ def _heatmap(found: Ranking, grid: dict[str, list[float]], metric: str) -> Chart
     axes.set_xticks(range(len(xs)), [f"{x:g}" for x in xs], rotation=90 if len(xs) > 16 else 0)
     axes.set_yticks(range(len(ys)), [f"{y:g}" for y in ys])
     axes.set(xlabel=label(short(x_key)), ylabel=label(short(y_key)))
-    axes.set_title(f"{label(found.loss)}: validation {metric}", pad=8)
+    axes.set_title(f"{label(found.choice)}: validation {metric}", pad=8)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
 
@@ -92,5 +94,5 @@ def _heatmap(found: Ranking, grid: dict[str, list[float]], metric: str) -> Chart
     if len({(one.values.get(x_key), one.values.get(y_key)) for one in found.settings}) < len(found.settings):
         note += " Each cell is the best over the other settings that were swept."
     return Chart(
-        f"heatmap-{slug(found.loss)}", f"{found.loss}: {short(x_key)} × {short(y_key)}", note, figure
+        f"heatmap-{slug(found.choice)}", f"{found.choice}: {short(x_key)} × {short(y_key)}", note, figure
     )

@@ -17,7 +17,12 @@ from losslab.records.verdict import Verdict
 from losslab.storage.atomic import atomic_path
 
 INK, MUTED, RULE = "#1c2430", "#667085", "#e4e7ec"
-FINDING_COLOURS = {"better": "#0b7a55", "worse": "#c2410c", "cannot tell": MUTED}
+FINDING_COLOURS = {
+    "better": "#0b7a55",
+    "worse": "#c2410c",
+    "no difference that matters": "#2154c7",
+    "cannot tell": MUTED,
+}
 _PALETTE = (
     *("#2563eb", "#e69f00", "#009e73", "#d9467a", "#56b4e9", "#8b5cf6", "#d55e00", "#84a321", "#8c564b"),
     *("#00a6b2", "#f2a0c4", "#1e3a8a", "#b8b8b8", "#7f1d1d", "#c4b5fd", "#14532d", "#e6d200", "#a21caf"),
@@ -92,7 +97,7 @@ def class_labels(classes: Sequence[str], chosen: Sequence[int], width: int = 18)
 
 
 def loss_colours(verdict: Verdict) -> dict[str, str]:
-    rivals = sorted(found.loss for found in verdict.rankings if found.loss != verdict.baseline)
+    rivals = sorted(found.choice for found in verdict.standings if found.choice != verdict.baseline)
     return {verdict.baseline: INK, **dict(zip(rivals, cycle(_PALETTE)))}
 
 
