@@ -19,6 +19,7 @@ TAIL = dict.fromkeys(
     ["ce", "modulated_ce", "focal", "class_balanced_deferred", "logit_adjusted", "ldam_drw"], 6
 )
 RIVALS = dict.fromkeys(["modulated_ce", "triplet", "margin", "ce", "focal"], 5)
+CLASS_NAMES = {"cifar10": CIFAR10, "cifar100": CIFAR100, "fashion_mnist": CLASSES}
 PLANS = {
     "beta_gamma_grid": ("fashion_sample", "resnet18", {"modulated_ce": 45}),
     "paper/1_beta_gamma": ("cifar10", "googlenet", {"modulated_ce": 18, "ce": 1, "focal": 1}),
@@ -30,12 +31,11 @@ PLANS = {
     "fair/long_tail": ("cifar10", "resnet32", TAIL),
     "small/grid": ("cifar10", "resnet32", {"modulated_ce": 45, "ce": 1}),
     "small/fair": ("cifar10", "resnet32", FAIR),
-}
-CLASS_NAMES = {"cifar10": CIFAR10, "cifar100": CIFAR100, "fashion_mnist": CLASSES}
+} | {f"sprint/{data}": (data, "sprintnet", {"label_smoothing": 1}) for data in CLASS_NAMES}
 
 
 def test_no_experiment_is_left_out():
-    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size"}
+    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size", "sprint/recipe"}
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -66,7 +66,7 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
         overrides += ["model.pretrained=false", "model.freeze=none", "sweep.winner_seeds=[]"]
     if name in ("paper/3_resnet50", "paper/4_cifar100"):  # each of the paper's networks once
         overrides += ["model.input_size=null", "model.stem=standard"]
-    else:
+    elif not name.startswith("sprint/"):
         overrides += ["model=tiny", "model.input_size=28", "--config-dir", str(OWN)]
     assert cli.run(["train", *overrides]) == 0
     found = results(study).values()

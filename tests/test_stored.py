@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from losslab import cli
+from losslab.records.files import FORMAT
 from tests.running import command, results, rows, train
 
 STORED = Path(__file__).with_name("stored")
@@ -18,8 +19,8 @@ def result_of(trial):
     return json.loads((trial / "result.json").read_text())
 
 
-def test_format_1_is_among_them():
-    assert 1 in {result_of(trial)["format"] for trial in FINISHED}
+def test_every_format_is_among_them():
+    assert {result_of(trial)["format"] for trial in FINISHED} == set(range(1, FORMAT + 1))
 
 
 @pytest.mark.parametrize("trial", FINISHED, ids=lambda trial: trial.name)

@@ -7,6 +7,7 @@ by macro-F1 over five folds, for three split seeds. With a scale, it trains on t
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import torch
@@ -41,7 +42,8 @@ def cross_validated(views, plain, dataset, seed):
     fold_of, predicted = deal(labels, dataset.likeness.unit, 5, np.random.default_rng(seed)), labels.copy()
     for test in (fold_of == fold for fold in range(5)):
         fit = make_pipeline(
-            StandardScaler(), LogisticRegression(C=0.1 / len(views), class_weight="balanced", tol=1e-3)
+            StandardScaler(),
+            LogisticRegression(C=0.1 / len(views), class_weight="balanced", tol=1e-3, max_iter=100),
         )
         fit.fit(np.concatenate([view[~test] for view in views]), np.tile(labels[~test], len(views)))
         predicted[test] = fit.predict(plain[test])
@@ -56,6 +58,7 @@ def main():
     parser.add_argument("--fits", nargs="+", default=["stretch"])
     parser.add_argument("--scales", nargs="+", default=[], help="tried with the first fit")
     args = parser.parse_intermixed_args()
+    warnings.filterwarnings("ignore", "lbfgs failed to converge")
     for fit, scale in [
         (args.fits[0], None),
         *((args.fits[0], each) for each in args.scales),

@@ -16,6 +16,10 @@ import torch.nn.functional as F
 from losslab.metrics.classification import compare_clusters
 from losslab.metrics.kmeans import kmeans
 from losslab.metrics.retrieval import neighbour_ranks
+from losslab.metrics.scores import details
+from losslab.models.classifier import Head
+from losslab.training.evaluation import Evaluation
+from losslab.training.gather import Embedded
 
 
 def ours(points, labels, k, seed):
@@ -89,7 +93,22 @@ def main():
     parser.add_argument("--embeddings")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--memory", action="store_true", help="instead, Recall@K of 100,000 embeddings")
+    parser.add_argument(
+        "--classes", action="store_true", help="instead, all scores of 40,000 images in 10,000 classes"
+    )
     args = parser.parse_args()
+    if args.classes:
+        points, labels = map(torch.from_numpy, made_up(40_000, 128, 10_000))
+        began = time.perf_counter()
+        details(
+            Evaluation.of(Embedded(points, labels, np.arange(len(labels))), Head(128, 10_000)).answers, 10_000
+        )
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(
+            f"40,000 x 10,000 classes: {time.perf_counter() - began:.0f} s, {peak:.2f} GB for the whole "
+            "process"
+        )
+        return
     if args.memory:
         points, labels = map(torch.from_numpy, made_up(100_000, 512, 100))
         began = time.perf_counter()

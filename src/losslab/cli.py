@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until one runs."""
 
+import io
 import os
 import signal
 import sys
@@ -127,7 +128,7 @@ def _predict(parser: ArgumentParser, argv: Sequence[str]) -> None:
 
 
 def _export(parser: ArgumentParser, argv: Sequence[str]) -> None:
-    """Write a trained model as ONNX."""
+    """Write a trained model as ONNX, or as one self-contained .safetensors file."""
     _add_trial(parser)
     parser.add_argument("--out", type=path, default="model.onnx", help="the file to write (model.onnx)")
     args = parser.parse_args(argv)
@@ -240,6 +241,8 @@ def run(argv: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> None:
     interrupts.raise_on(signal.SIGINT, signal.SIGTERM)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name must not stop a run
     sys.exit(run(sys.argv[1:] if argv is None else argv))
 
 

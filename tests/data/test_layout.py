@@ -119,7 +119,7 @@ def test_ordinary_folders_are_not_refused(files, tmp_path):
 
 def test_the_user_can_say_that_folders_or_masks_are_meant(tmp_path):
     save_all(tmp_path / "a", photos("train/{id}.jpg", "test1/{id}.jpg", "other/{id}.jpg"))
-    assert read(tmp_path / "a", "data.classes=[train,test1]").classes == ["test1", "train"]
+    assert read(tmp_path / "a", "data.classes=[train,test1]").classes == ["train", "test1"]
     save_all(tmp_path / "b", photos("{kind}/{n}.jpg") | masks("{kind}/{n}.png"))
     assert len(read(tmp_path / "b", "data.include=*").ids) == 32
     assert len(read(tmp_path / "b", "data.include=[*.JPG]", "data.exclude=[cat/1*,2.jpg]").ids) == 13

@@ -83,7 +83,7 @@ def test_folds_test_every_image_once_pick_their_own_settings_and_find_planted_la
 
 
 def test_any_key_is_compared_and_the_images_come_without_torch(tmp_path, capsys):
-    sweep(tmp_path, "loss=ce", "data.cutout=0,27", "seed=0,1,2", "data.max_eval=1000")
+    sweep(tmp_path, "loss=ce", "data.cutout=0,27", "seed=0,1,2,3", "data.max_eval=1000")
     code = (
         "import sys; from losslab import cli; from losslab.report import command; "
         "command.MAX_ILLUSTRATED_GROUPS = 0;cli.run(['report', sys.argv[1], '--columns', 'mcc,auroc']); "

@@ -1,10 +1,13 @@
+import os
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from losslab.config.schema import RunSettings, check
+from losslab.data.parallel import threads_if_busy
 from losslab.sweeps import machine, processes
 from losslab.sweeps.pool import Pool, Slot, _Running
 from losslab.trials.job import Job
@@ -35,6 +38,7 @@ def test_a_sweep_spreads_over_the_gpus(overrides, gpus, monkeypatch):
 @pytest.mark.parametrize(("trials", "threads"), [(45, [1, 1]), (1, [2])])
 def test_a_sweep_shares_out_the_cores(trials, threads, monkeypatch):
     monkeypatch.setattr(machine, "DEFAULT_THREADS", 2)
+    monkeypatch.setattr(machine, "threads_if_busy", lambda: None)
     monkeypatch.setattr(machine, "BYTES_PER_CPU_WORKER", 1)
     assert [slot.threads for slot in machine.divide(runs(""), trials)] == threads
 
@@ -67,3 +71,14 @@ def test_stuck_ranks_share_one_deadline(monkeypatch):
     processes.stop(workers, failed=True)
     assert sum(allowed) <= 0.3
     assert [worker.process.returncode for worker in workers] == [-signal.SIGKILL] * 4
+
+
+@pytest.mark.parametrize(
+    ("moment", "second", "threads"),
+    [(0, 0, None), (8, 1, None), (3, 3, None), (5, 5, 3), (8, 8, 1)],
+)
+def test_only_a_lasting_load_on_our_own_cores_costs_threads(moment, second, threads, monkeypatch):
+    taken = iter([moment, second])
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8, 16)))
+    monkeypatch.setattr(psutil, "cpu_percent", lambda *_, **__: ([100] * (8 + next(taken)) + [0] * 8)[:16])
+    assert threads_if_busy() == threads

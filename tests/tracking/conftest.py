@@ -12,6 +12,7 @@ from tests.tracking.mock_service import MockService
 def service(monkeypatch, tmp_path):
     """A logged-in user with an empty home, for whom every address that the client knows is the mock."""
     mock = MockService()
+    wandb.teardown()  # first, or the variable that names an earlier service would be put back at the end
     for name in [name for name in os.environ if name.startswith("WANDB_") or name == "NETRC"]:
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
@@ -30,7 +31,6 @@ def service(monkeypatch, tmp_path):
     for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):  # so that what losslab sets is undone
         monkeypatch.setenv(name, "")
         monkeypatch.delenv(name)
-    wandb.teardown()
     yield mock
     mock.refusals.clear()
     with suppress(Exception, SystemExit):  # its process may have been killed

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import losslab
 from losslab.config.compose import choices
 from losslab.inference import Predictor
+from losslab.models.stored import read_tensors
 from losslab.scoreboard import METRICS
 from losslab.training.capture import undone
 from tests.running import OWN, assert_same_trial, rows, small, train
@@ -159,7 +160,7 @@ def test_frozen_parts_stay_as_they_were(part, moved, tmp_path):
     start = {key: value.contiguous() for key, value in module_of().model.backbone.state_dict().items()}
     save_file(start, tmp_path / "start.safetensors")
     given = (f"model.weights={tmp_path}/start.safetensors", "model.input_size=28", f"model.freeze={part}")
-    end = load_file(train(tmp_path, *given).folder / "model.safetensors")
+    end, _ = read_tensors(train(tmp_path, *given).folder / "model.safetensors")
     watched = ("0.weight", "1.weight", "1.running_mean")
     assert {key for key in watched if not torch.equal(end[f"backbone.{key}"], start[key])} == moved
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from losslab.training.schedules import Constant, Cosine, OneCycle, Step
+from losslab.training.schedules import Constant, Cosine, Linear, OneCycle, Step
 
 STEPS, EPOCHS = 200, 10
 TOTAL = STEPS * EPOCHS
@@ -12,6 +12,7 @@ TOTAL = STEPS * EPOCHS
     ("ours", "theirs"),
     [
         (Constant(0.1), lambda o: lr_scheduler.LinearLR(o, 1e-6, total_iters=TOTAL // 10)),
+        (Linear(), lambda o: lr_scheduler.LinearLR(o, 1, 0, TOTAL)),
         (Cosine(), lambda o: lr_scheduler.CosineAnnealingLR(o, TOTAL)),
         (OneCycle(0.3), lambda o: lr_scheduler.OneCycleLR(o, 1.0, TOTAL, cycle_momentum=False)),
         (

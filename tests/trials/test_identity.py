@@ -76,6 +76,17 @@ def test_editing_an_own_loss_or_what_it_imports_is_a_new_trial(tmp_path):
     assert len({trial.identity["code"] for trial in seen}) == 1  # so it is still compared with other losses
 
 
+def test_a_library_on_the_import_path_is_not_the_users_code(tmp_path, monkeypatch):
+    (tmp_path / "modules" / "site_library-1.0.dist-info").mkdir(parents=True)
+    (tmp_path / "modules" / "site_library.py").write_text("A = 1\n")
+    (tmp_path / "leaning_loss.py").write_text("import site_library\nclass Loss: ...\n")
+    for folder in (tmp_path, tmp_path / "modules"):
+        monkeypatch.syspath_prepend(folder)
+    forget_files()
+    files = sources.named_files({"loss._target_": "leaning_loss.Loss"}, "loss")
+    assert {file.name for file in files} == {"leaning_loss.py"}
+
+
 def test_a_changed_folder_is_a_new_trial_and_a_moved_one_is_not(tmp_path):
     for index in range(20):
         (tmp_path / "a" / "xy"[index % 2]).mkdir(parents=True, exist_ok=True)

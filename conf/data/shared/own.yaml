@@ -19,7 +19,7 @@ data:
   test_fraction: 0.15
   duplicates: refuse # or drop, keep
   near_copies: true # find them, and keep them together
-  crop_scale: null # null: 1 (off) up to 64 pixels, else 0.35
+  crop_scale: null # null: 1 (off), or 0.35 for fit=crop above 64 pixels
   crop_padding: null # null: image_size / 8 up to 64 pixels, else 0
   tail_val_from: train
 

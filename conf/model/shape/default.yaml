@@ -4,4 +4,5 @@ embedding_size: null # the width of a linear projection; null keeps the backbone
 input_size: null # pixels that images are resized to on the device; null suits the weights and the data
 pretrained: false # start from the published ImageNet weights
 weights: null # or from this local file
-freeze: none # none, batchnorm or backbone
+freeze: none # none, batchnorm, early (all but the last stage) or backbone
+standardise: false # give each of the backbone's features mean 0 and variance 1

@@ -97,7 +97,9 @@ class ModelSettings(Schema):
     input_size: Annotated[int, Field(ge=8, le=2048)] | None
     pretrained: bool
     weights: str | None
-    freeze: Literal["none", "batchnorm", "backbone"]
+    freeze: Literal["none", "batchnorm", "early", "backbone"]
+    standardise: bool = False
+    width: int | None = None
 
 
 class TermSettings(Schema):

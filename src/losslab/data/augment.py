@@ -29,7 +29,10 @@ class Augmentation:
     @classmethod
     def of(cls, settings: DataSettings, preprocessing: Preprocessing) -> "Augmentation":
         size = preprocessing.size
-        scale, padding = (1.0, size // 8) if size <= SMALL_SIZE else (0.35, 0)
+        scale, padding = (
+            (0.35 if preprocessing.fit == "crop" and size > SMALL_SIZE else 1.0),
+            size // 8 * (size <= SMALL_SIZE),
+        )
         scale = scale if settings.crop_scale is None else settings.crop_scale
         padding = padding if settings.crop_padding is None else settings.crop_padding
         for key, value in (("crop_padding", padding), ("cutout", settings.cutout)):
@@ -40,6 +43,11 @@ class Augmentation:
     @property
     def resizes(self) -> bool:
         return self.crop_scale < 1
+
+    @property
+    def distinct_views(self) -> int:
+        """Of one image; at least."""
+        return 1000 if self.resizes or self.crop_padding or self.cutout else 1 + self.flip
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """int32 [count, 9]. Each column uses the same random numbers whichever others are switched on."""

@@ -13,7 +13,7 @@ from losslab.data.listing import Entry, Listing, load, location
 from losslab.data.names import class_name, splits_named, stem
 from losslab.data.selection import Selection
 from losslab.data.source import SPLIT_NAMES, TEST, TRAIN, Source
-from losslab.data.table import COLUMNS, TRUTH, Columns, read_table
+from losslab.data.table import COLUMNS, Columns, read_table, truth
 from losslab.errors import UserError
 from losslab.phrases import some
 
@@ -65,12 +65,9 @@ def _splits(table: Columns) -> dict[str, int]:
     """What each value of the split column means. For True and False, the column's name tells."""
     values = {cells.get("split", "train") for _, cells in table.rows}
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", table.names.get("split", ""))
-    if (
-        len(meant := set(splits_named(words).values())) == 1
-        and {value.lower() for value in values} <= TRUTH.keys()
-    ):
+    if len(meant := set(splits_named(words).values())) == 1 and None not in map(truth, values):
         (true,) = meant
-        return {value: true if TRUTH[value.lower()] else TEST if true == TRAIN else TRAIN for value in values}
+        return {value: true if truth(value) else TEST if true == TRAIN else TRAIN for value in values}
     return splits_named(values)
 
 

@@ -10,7 +10,8 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
-from losslab.data.augment import Augmentation
+from losslab.data.activations import Activations, FrozenLayers, View
+from losslab.data.augment import FLIP, Augmentation
 from losslab.data.dataset import Dataset, Split
 from losslab.data.feeds import Feed, Transform
 from losslab.data.mixing import MixedBatch, Mixing
@@ -20,6 +21,7 @@ from losslab.data.streams import stream
 from losslab.errors import UserError
 
 CPU = torch.device("cpu")
+HALVES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ class Placement:
 
 
 class ImageDataModule(LightningDataModule):
-    """An epoch's training batches all have one shape, and depend on the seed and the epoch alone."""
+    """An epoch's training batches all have one shape, and depend on the seed and the epoch alone.
+
+    With `frozen` layers, all batches hold their output in place of images.
+    """
 
     def __init__(
         self,
@@ -44,12 +49,28 @@ class ImageDataModule(LightningDataModule):
         per_class: int | None = None,
         transform: Transform | None = None,
         eval_batch_size: int = 256,
+        frozen: FrozenLayers | None = None,
     ) -> None:
         super().__init__()
         self.dataset, self.settings, self.seed = dataset, settings, seed
         self.per_class, self.transform, self.eval_batch_size = per_class, transform, eval_batch_size
         self.augmentation = Augmentation.of(settings, dataset.preprocessing)
         self.mixing = Mixing(settings.mixup, settings.cutmix) if settings.mixup or settings.cutmix else None
+
+        self.frozen = frozen
+        self.activations: Activations | None = None
+
+    def setup(self, stage: str) -> None:
+        if self.frozen and not self.activations:
+            dataset, augmentation = self.dataset, self.augmentation
+            precision = HALVES.get(str(self.trainer and self.trainer.precision), torch.float32)
+            count = min(self.settings.views or 1, augmentation.distinct_views)
+            views = [
+                View(dataset.train.source, self.frozen, augmentation, each, precision)
+                for each in range(count)
+            ]
+            rows = np.concatenate([split.rows for split in (dataset.train, dataset.val, dataset.test)])
+            self.activations = Activations(views, rows, dataset.train.rows, self.placement.device)
 
     @property
     def placement(self) -> Placement:
@@ -88,13 +109,13 @@ class ImageDataModule(LightningDataModule):
     def probe_dataloader(self, limit: int) -> "EvaluationLoader":
         """About `limit` training images, as evaluation sees them."""
         train = self.dataset.train
-        return EvaluationLoader(train, spread_rows(train.labels, limit), self.eval_batch_size, self.placement)
+        return EvaluationLoader(self, train, spread_rows(train.labels, limit))
 
     def _held_out(self, split: Split, limit: float) -> "EvaluationLoader":
         """Where Lightning takes only the first batches, those are a random sample of the split."""
         whole = isinstance(limit, float) and limit == 1
         places = np.arange(len(split)) if whole else stream("limit").permutation(len(split))
-        return EvaluationLoader(split, places, self.eval_batch_size, self.placement)
+        return EvaluationLoader(self, split, places)
 
 
 class TrainingLoader:
@@ -119,9 +140,19 @@ class TrainingLoader:
         data, train, device = self.data, self.data.dataset.train, self.placement.device
         order = self._order(stream("order", data.seed, epoch)) if order is None else order
         share = np.array_split(np.arange(order.shape[1]), self.placement.world_size)[self.placement.rank]
+        if data.activations:  # each image goes through its views in turn
+            count, own = len(data.activations.views), order.take(share, axis=1)
+            views = (stream("views", data.seed).integers(count, size=len(train))[own] + epoch) % count
+            labels = torch.from_numpy(train.labels[own]).to(device)
+            yield from zip(data.activations.batches(train.rows[own], views), labels, strict=True)
+            return
         if data.mixing:
             share = np.r_[share[0] - 1, share]
         draws = data.augmentation.draw(order.size, stream("augmentation", data.seed, epoch))
+        if data.settings.alternate_flips and data.settings.flip:
+            draws[:, FLIP] = (
+                stream("flips", data.seed).integers(2, size=len(train))[order.ravel()] + epoch
+            ) % 2
         draws = draws.reshape(*order.shape, -1).take(share, axis=1)
         on_device, own = torch.from_numpy(draws).to(device), order.take(share, axis=1)
 
@@ -132,11 +163,11 @@ class TrainingLoader:
         else:
             framed = feed.plain(train.rows[own], draws, on_device)
         chance = stream("mixing", data.seed, epoch)
-        for images, batch_draws, labels in zip(
+        for images, batch_draws, truth in zip(
             framed, on_device, torch.from_numpy(train.labels[own]).to(device), strict=True
         ):
             images = data.augmentation.finish(images, batch_draws)
-            yield data.mixing(images, labels, chance) if data.mixing else (images.permute(0, 3, 1, 2), labels)
+            yield data.mixing(images, truth, chance) if data.mixing else (images.permute(0, 3, 1, 2), truth)
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
         data, labels = self.data, self.data.dataset.train.labels
@@ -155,7 +186,8 @@ class EvaluationLoader:
     `places` lists this rank's images, by which repeats can be told.
     """
 
-    def __init__(self, split: Split, places: np.ndarray, batch_size: int, placement: Placement) -> None:
+    def __init__(self, data: ImageDataModule, split: Split, places: np.ndarray) -> None:
+        batch_size, placement, self._activations = data.eval_batch_size, data.placement, data.activations
         batches = [places[start : start + batch_size] for start in range(0, len(places), batch_size)]
         batches += batches[-1:] * (-len(batches) % placement.world_size)
         self.split, self._batches = split, batches[placement.rank :: placement.world_size]
@@ -166,5 +198,8 @@ class EvaluationLoader:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for places in self._batches:
-            images = torch.from_numpy(self.split.read(places)).permute(0, 3, 1, 2)
+            if self._activations:
+                images = torch.from_numpy(self._activations.views[0].read(self.split.rows[places]))
+            else:
+                images = torch.from_numpy(self.split.read(places)).permute(0, 3, 1, 2)
             yield images, torch.from_numpy(self.split.labels[places])

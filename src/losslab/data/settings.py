@@ -28,7 +28,9 @@ class DataSettings(BaseModel):
     crop_scale: float | None = Field(default=None, gt=0, le=1)
     crop_padding: int | None = Field(default=None, ge=0)
     flip: bool = True
+    alternate_flips: bool = False
     cutout: int = Field(default=0, ge=0)
+    views: int | None = Field(default=4, ge=1, le=100)
     transform: dict[str, Any] | None = None
     mixup: float = Field(default=0, ge=0)
     cutmix: float = Field(default=0, ge=0)

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -35,11 +37,6 @@ WORKBOOKS, FRAMES = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq", ".js
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *FRAMES)
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # rows, of which those above the header are titles
-TRUTH = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
-}
-
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -48,6 +45,13 @@ class Columns:
     rows: list[tuple[int, dict[str, str]]]  # (line number, {role: cell})
     names: dict[str, str]  # of each role's column
     unused: list[str]  # the names of the other columns
+
+
+def truth(cell: str) -> bool | None:
+    """None for anything but a spelling of 0 or 1."""
+    with suppress(ValueError):
+        return {0: False, 1: True}.get(float(cell.replace(",", ".")))  # type: ignore[call-overload]
+    return {"false": False, "no": False, "true": True, "yes": True}.get(cell.lower())
 
 
 def read_table(path: Path, encoding: str, chosen: Mapping[str, str], *, labelled: bool = True) -> Columns:
@@ -101,7 +105,9 @@ def _readings(path: Path, encoding: str) -> Iterator[Iterator[Row]]:
 
 def _headed(rows: Iterable[Row]) -> Iterator[Row]:
     """Without empty rows. A table that starts with an image gets a header: path, label, 3, 4..."""
-    filled = ((line, cells) for line, row in rows if any(cells := [cell.strip() for cell in row]))
+    filled = (
+        (line, cells) for line, row in rows if any(cells := [cell.replace("\0", "").strip() for cell in row])
+    )
     for line, cells in filled:
         if len(cells) > 1 and any(map(is_image, cells)):
             header, file = (
@@ -199,11 +205,15 @@ def _columns(path: Path, header: list[str], names: Mapping[str, Sequence[str]]) 
 
 
 def _flags(body: Sequence[Row], candidates: Sequence[int]) -> list[int]:
-    """The columns of nothing but 0 and 1."""
+    """The columns of 0 and 1, in which a few cells may be amiss."""
+    filled = {
+        index: Counter(cells[index] for _, cells in body if any(cells[index : index + 1]))
+        for index in candidates
+    }
     return [
         index
-        for index in candidates
-        if {cells[index].lower() for _, cells in body if index < len(cells)} - {""} <= TRUTH.keys()
+        for index, cells in filled.items()
+        if sum(count for cell, count in cells.items() if truth(cell) is None) <= cells.total() / 5
     ]
 
 
@@ -227,7 +237,11 @@ def _cells(
             )
     found = {role: cells[index] for role, index in columns.items()}
     if flags:
-        marked = [header[index] for index in flags if TRUTH.get(cells[index].lower())]
+        if odd := [index for index in flags if cells[index] and truth(cells[index]) is None]:
+            raise UserError(
+                f"{path}, line {line}: {header[odd[0]]!r} is {cells[odd[0]]!r}, and should be 0 or 1."
+            )
+        marked = [header[index] for index in flags if truth(cells[index])]
         if len(marked) != 1:
             raise UserError(
                 f"{path}, line {line}: {found['path']} has a 1 under {some(marked) or 'no class'}, but an "

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from losslab.errors import UserError
-from losslab.inference.predictor import Predictor
+from losslab.inference.predictor import Predictor, check_output, model_file
+from losslab.models.stored import read_tensors, write_tensors
 from losslab.storage.atomic import atomic_path
 
 OUTPUTS = ("probabilities", "logits", "embedding")
@@ -31,13 +32,24 @@ class _Served(nn.Module):
 
 
 def export(trial: Path, out: Path) -> None:
+    """As one self-contained file, in the format that its suffix names."""
+    if out.suffix != ".safetensors":
+        return _to_onnx(trial, out)
+    check_output(out, path := model_file(trial))
+    tensors, card = read_tensors(path)
+    if card is None:
+        raise UserError(f"{path} holds weights alone. Give the model.safetensors of a losslab trial.")
+    write_tensors(out, tensors, card)
+
+
+def _to_onnx(trial: Path, out: Path) -> None:
     """Nothing is written unless onnxruntime agrees with PyTorch, at another batch size than was traced."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UserError("losslab export needs the onnx extra. In the checkout: scripts/setup onnx")
     import onnxruntime
 
     predictor = Predictor.load(trial, device="cpu")
-    predictor.check_output(out)
+    check_output(out, predictor.path)
     served, shape = _Served(predictor).eval(), predictor.preprocessing
     size = (3, shape.size, shape.size, shape.channels)
     images = torch.randint(256, size, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,7 @@ import numpy as np
 from losslab.data.files import by_kind, is_image, other_format
 from losslab.data.images import find_images
 from losslab.errors import UserError
-from losslab.inference.predictor import Predictor
+from losslab.inference.predictor import Predictor, check_output
 from losslab.records.images import CONFIDENCE_DIGITS
 from losslab.storage.atomic import atomic_path
 from losslab.storage.tables import write_csv
@@ -35,7 +35,7 @@ def predict_files(
             f"--top-k {top_k} should be from 1 to the number of classes, {len(predictor.classes)}."
         )
     for path in filter(None, (out, embeddings)):
-        predictor.check_output(path)
+        check_output(path, predictor.path)
         if is_image(path.name) or embeddings == out:
             raise UserError(
                 f"{path} would be overwritten. Give --out a .csv file, and --embeddings a .npy file."

@@ -15,7 +15,7 @@ from losslab.data.images import Preprocessing, read_each
 from losslab.data.pixels import ImageLike
 from losslab.errors import UserError
 from losslab.models.classifier import Classifier
-from losslab.models.stored import ModelCard, load_model
+from losslab.models.stored import SHARED, ModelCard, load_model
 from losslab.records import files
 from losslab.training.evaluation import evaluation_batch_size, true_float32
 from losslab.trials.hardware import check_gpu
@@ -43,14 +43,7 @@ class Predictor:
         cls, trial: str | os.PathLike[str], *, device: str | None = None, backbone: nn.Module | None = None
     ) -> "Predictor":
         """`trial` is a trial's folder or its model.safetensors. Pass `backbone` if it was one of your own."""
-        path = Path(trial).expanduser()
-        if path.is_dir():
-            path /= files.MODEL
-        if not path.is_file():
-            raise UserError(
-                f"{path} does not exist. Give the folder of a finished trial, or its model file. "
-                "If the model was pruned, train it again with rerun=true."
-            )
+        path = model_file(trial)
         place = _device(device)
         model, card = load_model(path, backbone)
         return cls(model.place(place), card, path)
@@ -92,16 +85,29 @@ class Predictor:
             )
         ]
 
-    def check_output(self, path: Path) -> None:
-        """Refuse a path whose writing would destroy the model, or any trial's record."""
-        real = path.resolve()
-        in_a_trial = real.name in files.ALL and any(
-            real.with_name(name).exists() for name in (files.RESULT, files.CONFIG)
+
+def model_file(trial: str | os.PathLike[str]) -> Path:
+    path = Path(trial).expanduser()
+    if path.is_dir():
+        path /= files.MODEL
+    if not path.is_file():
+        raise UserError(
+            f"{path} does not exist. Give the folder of a finished trial, or its model file. "
+            "If the model was pruned, train it again with rerun=true."
         )
-        if real == self.path.resolve() or in_a_trial:
-            raise UserError(f"{path} is one of a trial's own files. Choose another place with --out.")
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Give the name of a file to write.")
+    return path
+
+
+def check_output(path: Path, model: Path) -> None:
+    """Refuse a path whose writing would destroy the model, or any trial's record."""
+    real = path.resolve()
+    in_a_trial = real.name in files.ALL and any(
+        real.with_name(name).exists() for name in (files.RESULT, files.CONFIG)
+    )
+    if real == model.resolve() or in_a_trial or (real.parent.name == SHARED and real.exists()):
+        raise UserError(f"{path} is one of a trial's own files. Choose another place with --out.")
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file to write.")
 
 
 def _device(name: str | None) -> torch.device:

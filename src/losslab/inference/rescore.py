@@ -9,7 +9,7 @@ import torch
 from losslab.config.compose import Composer
 from losslab.errors import UserError
 from losslab.inference.held_out import other_images, own_test_images
-from losslab.inference.predictor import Predictor
+from losslab.inference.predictor import Predictor, check_output
 from losslab.metrics.scores import details
 from losslab.records import files
 from losslab.records.images import Predictions, write_details, write_predictions
@@ -33,7 +33,7 @@ def rescore(
         raise UserError(f"{stray[0]} cannot change a trained model. losslab eval takes data settings alone.")
     predictor = Predictor.load(trial, device=device)
     if out:
-        predictor.check_output(out / files.PREDICTIONS)
+        check_output(out / files.PREDICTIONS, predictor.path)
 
     images = (other_images if "data" in keys else own_test_images)(predictor, composer, overrides)
     console.print(f"data    {images.title}: {len(images.ids):,} test images")

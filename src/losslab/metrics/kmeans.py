@@ -58,16 +58,16 @@ def _assign(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
 def _spread_out(points: Tensor, k: int, starts: int, generator: torch.Generator) -> Tensor:
     """Greedy k-means++ on a sample of the points. Gives centres [starts, k, D]."""
     sample = points[torch.randperm(len(points), generator=generator)[: max(1024, 16 * k)].to(points.device)]
-    tries = 2 + int(math.log(k))
+    tries = 2 + int(math.log(k)) if k <= 1000 else 1
     draws = torch.rand(k, starts, tries, generator=generator).to(points.device)
     every = torch.arange(starts, device=points.device)
     nearest = sample.new_full((starts, len(sample)), 4.0)
-    chosen = []
-    for draw in draws:
+    chosen = every.new_empty(starts, k)  # a list of small tensors would fragment the heap by gigabytes
+    for index, draw in enumerate(draws):
         total = nearest.cumsum(1)
         candidates = torch.searchsorted(total, draw * total[:, -1:]).clamp(max=len(sample) - 1)
         after = (2 - 2 * sample[candidates] @ sample.T).clamp(min=0).minimum(nearest[:, None])
         pick = after.sum(2).argmin(1)
         nearest = after[every, pick]
-        chosen.append(candidates[every, pick])
-    return sample[torch.stack(chosen, dim=1)]
+        chosen[:, index] = candidates[every, pick]
+    return sample[chosen]

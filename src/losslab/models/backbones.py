@@ -15,6 +15,7 @@ from torchvision.models.resnet import BasicBlock, conv1x1
 
 from losslab.errors import UserError
 from losslab.models.classifier import IMAGENET_MEAN, IMAGENET_STD
+from losslab.models.sprintnet import sprintnet
 
 IMAGENET = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD, "input_size": (3, 224, 224)}
 
@@ -105,5 +106,6 @@ def _downloading(name: str) -> Iterator[None]:
 
 # All that a stored model may name.
 BUILT_IN = {
-    f"{__name__}.{each.__name__}": each for each in (resnet18, resnet50, resnet32, googlenet, from_timm)
+    f"{each.__module__}.{each.__name__}": each
+    for each in (resnet18, resnet50, resnet32, googlenet, sprintnet, from_timm)
 }

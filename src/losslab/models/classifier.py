@@ -1,8 +1,11 @@
 """The one model shape: a backbone, an optional projection, and a classifier."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +13,13 @@ from torch import Tensor, nn
 
 from losslab.errors import UserError
 from losslab.models.small_maps import shortcut_small_maps
+from losslab.models.stages import Cut, cut_before_last_stage
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
+
+_WIDTHS: "WeakKeyDictionary[nn.Module, int]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,21 @@ class Architecture:
     stem: str = "standard"
     cosine_scale: float | None = None
     interpolation: str = "bilinear"
+    standardised: bool = False  # the features, before the projection
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A backbone with its starting weights, which nothing may train. A process's frozen trials share it."""
+
+    backbone: nn.Module
+
+    @cached_property
+    def digest(self) -> str:
+        content = hashlib.sha256()
+        for key, value in self.backbone.state_dict().items():
+            content.update(key.encode() + value.cpu().contiguous().numpy().tobytes())
+        return content.hexdigest()[:16]
 
 
 class Head(nn.Linear):
@@ -59,15 +81,24 @@ class Classifier(nn.Module):
         self.register_buffer("scale", 255 * torch.tensor(architecture.std).view(1, 3, 1, 1), persistent=False)
         width = _feature_width(backbone, architecture)
         self.embedding_size = architecture.embedding_size or width
+        self.standardise = nn.BatchNorm1d(width, affine=False) if architecture.standardised else nn.Identity()
         self.projection = (
             nn.Linear(width, self.embedding_size) if architecture.embedding_size else nn.Identity()
         )
         self.head = Head(self.embedding_size, architecture.num_classes)
         self._frozen: list[nn.Module] = []
+        self.cut: Cut | None = None
+        self.training_size: int | None = None  # smaller than input_size, early in some trainings
+        self.start: Start | None = None
         self.set_cosine_scale(architecture.cosine_scale)
 
     def place(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def whole(self) -> "Classifier":
+        """The model that takes images."""
+        return vars(self).get("whole", self)
 
     def set_cosine_scale(self, scale: float | None) -> None:
         self.architecture = replace(self.architecture, cosine_scale=scale)
@@ -75,11 +106,21 @@ class Classifier(nn.Module):
         self.head.bias.requires_grad_(scale is None)
 
     def freeze(self, part: str) -> None:
-        """Keep the weights and the running statistics of `batchnorm` or of the `backbone` as they are."""
-        norms: list[nn.Module] = [each for each in self.backbone.modules() if isinstance(each, BATCH_NORMS)]
-        self._frozen = {"none": [], "batchnorm": norms, "backbone": [self.backbone]}[part]
-        for layer in self._frozen:
-            layer.requires_grad_(False)
+        """Keep the weights and running statistics of `batchnorm`, the `early` stages or the `backbone` as
+        they are.
+        """
+        if part == "early":
+            self.cut = cut_before_last_stage(self.backbone, self.architecture.input_size)
+            self._frozen, trained = self.cut.front_layers, set(self.cut.tail.parameters())
+            for weight in set(self.backbone.parameters()) - trained:
+                weight.requires_grad_(False)
+        else:
+            norms: list[nn.Module] = [
+                each for each in self.backbone.modules() if isinstance(each, BATCH_NORMS)
+            ]
+            self._frozen = {"none": [], "batchnorm": norms, "backbone": [self.backbone]}[part]
+            for layer in self._frozen:
+                layer.requires_grad_(False)
         self.train(self.training)
 
     def train(self, mode: bool = True) -> Self:
@@ -88,21 +129,51 @@ class Classifier(nn.Module):
             layer.eval()
         return self
 
-    def embed(self, images: Tensor) -> Tensor:
+    def prepare(self, images: Tensor) -> Tensor:
+        """What the backbone is given."""
         pixels = 255 * images.float() if images.is_floating_point() else images.float()
-        size, sides = self.architecture.input_size, pixels.shape[-2:]
+        size, sides = (
+            (self.training and self.training_size) or self.architecture.input_size,
+            pixels.shape[-2:],
+        )
         if sides != (size, size):
+            antialias = self.architecture.input_size < max(sides)
             pixels = F.interpolate(
-                pixels, (size, size), mode=self.architecture.interpolation, antialias=size < max(sides)
+                pixels, (size, size), mode=self.architecture.interpolation, antialias=antialias
             )
         pixels = (pixels - self.shift) / self.scale  # also spreads grey over three channels
-        features = self.backbone(pixels.contiguous(memory_format=torch.channels_last))
+        return pixels.contiguous(memory_format=torch.channels_last)
+
+    def frozen_output(self, images: Tensor) -> Tensor:
+        """What a `Top` is given."""
+        return (self.cut.front if self.cut else self.backbone)(self.prepare(images))
+
+    def embed(self, images: Tensor) -> Tensor:
+        features = self.backbone(self.prepare(images))
         with torch.autocast(features.device.type, enabled=False):
-            return self.projection(features.float())
+            return self.projection(self.standardise(features.float()))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self.embed(images)
         return embedding, self.head(embedding)
+
+
+class Top(Classifier):
+    """The layers of `whole` that are trained, on the output of its frozen ones. The two share them."""
+
+    def __init__(self, whole: Classifier) -> None:
+        nn.Module.__init__(self)
+        vars(self)["whole"] = whole  # no submodule, so that checkpoints and optimizers never see it
+        self.backbone = whole.cut.tail if whole.cut else nn.Identity()
+        self.standardise, self.projection, self.head = whole.standardise, whole.projection, whole.head
+        self.architecture, self.embedding_size, self._frozen = whole.architecture, whole.embedding_size, []
+        self.register_buffer("shift", whole.shift, persistent=False)
+
+    def set_cosine_scale(self, scale: float | None) -> None:
+        self.whole.set_cosine_scale(scale)
+
+    def prepare(self, images: Tensor) -> Tensor:
+        return images.float()
 
 
 def resize_positions(backbone: Any, size: int) -> None:
@@ -113,6 +184,8 @@ def resize_positions(backbone: Any, size: int) -> None:
 
 def _feature_width(backbone: nn.Module, architecture: Architecture) -> int:
     size = architecture.input_size
+    if backbone in _WIDTHS:
+        return _WIDTHS[backbone]
     try:
         with torch.no_grad():
             features = backbone.eval()(torch.zeros(1, 3, size, size))
@@ -124,4 +197,4 @@ def _feature_width(backbone: nn.Module, architecture: Architecture) -> int:
     backbone.train()
     if not isinstance(features, Tensor) or features.ndim != 2:
         raise UserError("model.backbone should give one tensor of pooled features, of shape [batch, width].")
-    return features.shape[1]
+    return _WIDTHS.setdefault(backbone, features.shape[1])

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from losslab.models.classifier import Architecture, Classifier
 from losslab.storage.atomic import atomic_path
 
 FORMAT = 2  # format 1 lacks HASHES, and the preprocessing's later keys
+SHARED = "backbones"  # beside the trials' folders
 LOSS_PREFIX = "objective."
 HASHES = ("seen", "tested")  # the card's fields that are stored as tensors
 
@@ -31,20 +33,55 @@ class ModelCard:
     data: dict[str, Any]  # the data's plain settings, without paths, and its `fingerprint`
     seen: np.ndarray | None = None  # the hashes of the training and validation images
     tested: np.ndarray | None = None  # and of the test images
+    shared_backbone: str | None = None  # the name of a file in SHARED that holds the frozen weights
 
 
 def save_model(path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard) -> None:
-    header = asdict(card)
+    """What a frozen model has not changed of its starting weights is stored once for the whole study."""
     state = model.state_dict() | {LOSS_PREFIX + key: value for key, value in loss_state.items()}
-    tensors = {
-        key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in state.items()
-    }
+    if model.start:
+        card = replace(card, shared_backbone=model.start.digest)
+        fixed = model.start.backbone.state_dict(prefix="backbone.")
+        if not _is_whole(shared := path.parents[1] / SHARED / f"{card.shared_backbone}.safetensors"):
+            _write(shared, fixed, None)
+        for key, value in fixed.items():
+            if model.backbone is model.start.backbone or torch.equal(state[key].cpu(), value.cpu()):
+                del state[key]
+    write_tensors(path, state, card)
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], card: ModelCard) -> None:
+    header, tensors = asdict(card), dict(tensors)
     for name in HASHES:
         if (hashes := header.pop(name)) is not None:
             tensors[f"images.{name}"] = torch.from_numpy(np.unique(hashes).view(np.int64))
+    _write(path, tensors, {"losslab": json.dumps({"format": FORMAT, **header})})
+
+
+def _write(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None) -> None:
+    plain = {
+        key: each.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, each in tensors.items()
+    }
     with atomic_path(path) as partial:
-        metadata = {"losslab": json.dumps({"format": FORMAT, **header})}
-        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+        partial.write_bytes(safetensors.torch.save(plain, metadata))
+
+
+def _is_whole(path: Path) -> bool:
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "pt"):
+        return True
+    return False
+
+
+def _shared_backbone(path: Path, name: str) -> dict[str, Tensor]:
+    file = f"{Path(name).name}.safetensors"
+    places = [folder / SHARED / file for folder in path.resolve().parents[1::-1]]
+    if not (found := next(filter(_is_whole, places), None)):
+        raise UserError(
+            f"{path} holds only the trained layers, and its frozen backbone, {places[0]}, is missing or "
+            "damaged. Copy that folder along, or train one of the study's trials again with rerun=true. To "
+            "move a model as one file, use: losslab export TRIAL --out model.safetensors"
+        )
+    return safetensors.torch.load_file(found)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
@@ -61,6 +98,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
         for name in HASHES:
             if f"images.{name}" in tensors:
                 fields[name] = tensors.pop(f"images.{name}").numpy().view(np.uint64)
+        if shared := fields.pop("shared_backbone", None):
+            tensors = _shared_backbone(path, shared) | tensors
         return tensors, ModelCard(**fields | {"architecture": Architecture(**fields["architecture"])})
     except (OSError, safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"{path} is damaged, or is not a safetensors file: {error}") from error
@@ -80,7 +119,7 @@ def load_model(path: Path, backbone: nn.Module | None = None) -> tuple[Classifie
                     f"{path} was trained with a backbone of your own, {target}, and losslab imports nothing "
                     "that a model file names. Load it in Python with Predictor.load(path, backbone=...)."
                 )
-            name = {key: value for key, value in architecture.backbone.items() if key == "name"}
+            name = {key: value for key, value in architecture.backbone.items() if key in ("name", "width")}
             backbone = BUILT_IN[target](stem=architecture.stem, **name)
         model = Classifier(backbone, architecture)
     try:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from losslab.config.schema import RunSettings
+from losslab.data.parallel import threads_if_busy
 from losslab.sweeps.pool import Slot
 from losslab.trials import hardware
 from losslab.trials.run import DEFAULT_THREADS
@@ -29,4 +30,7 @@ def divide(runs: Sequence[RunSettings], trials: int) -> list[Slot]:
     room = min(DEFAULT_THREADS // (trainer.threads or 1), memory // BYTES_PER_CPU_WORKER)
     room = 1 if hardware.accelerator(trainer) == "mps" else room
     count = workers * processes or max(1, min(room, trials * processes))
-    return [Slot(threads=max(1, DEFAULT_THREADS // count)) for _ in range(count)]
+    threads = DEFAULT_THREADS // count
+    if threads > 1 and (idle := threads_if_busy()):
+        threads = min(threads, idle // count)
+    return [Slot(threads=max(1, threads)) for _ in range(count)]

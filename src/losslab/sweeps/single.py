@@ -4,6 +4,7 @@ import math
 import sys
 from contextlib import ExitStack
 
+from losslab.data.parallel import threads_if_busy
 from losslab.sweeps.pool import Pool, Slot
 from losslab.terminal import Bar, console, number, print_result
 from losslab.trials.job import Ended, EpochEnded, Job, Message, Started, Stepped
@@ -32,7 +33,7 @@ def train_one(job: Job) -> Ended:
                 console.print("Another process is training this trial. Waiting for it.")
                 waiting = True
 
-    with Pool([Slot()]) as pool:
+    with Pool([Slot(threads=threads_if_busy())]) as pool:
         with ExitStack() as stack:
             (ended,) = pool.run([job], on_message)
         if ended.failure:

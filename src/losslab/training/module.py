@@ -1,6 +1,7 @@
 """The LightningModule: any model, any loss, and the same scores for all."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torch.optim import LBFGS, Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torchmetrics import MeanMetric
 
 from losslab.data.mixing import MixedBatch
 from losslab.data.module import TrainingLoader
@@ -59,7 +61,7 @@ class TrainingModule(LightningModule):
             model.head.requires_grad_(False)
         else:
             model.set_cosine_scale(self.objective.cosine_scale)
-        self.temperature = 1.0
+        self.temperature, self.mean_loss = 1.0, MeanMetric(nan_strategy="disable")
         self._compiled: Any = None
         self._captured: CapturedPasses | None = None
         self._embedded: list[tuple[Tensor, Tensor]] = []
@@ -88,6 +90,10 @@ class TrainingModule(LightningModule):
         if isinstance(built["optimizer"], LBFGS):  # it cannot flatten channels-last weights
             self.model.to(memory_format=torch.contiguous_format)
         return built
+
+    def forget_graph(self) -> None:
+        """For a callback that changes what a step computes: the next step is captured anew."""
+        self._captured = None
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         if self._captured and not loss.requires_grad:
@@ -144,8 +150,13 @@ class TrainingModule(LightningModule):
             loss = self._captured.replay(tensors)
         else:
             loss = self.loss_of(*tensors)
-        self.log("train/step_loss", loss, prog_bar=True, batch_size=1)
-        self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
+        # A call of `log` takes a millisecond, which is more than a whole step on cached activations.
+        every = self.trainer.log_every_n_steps or math.inf  # type: ignore[attr-defined]
+        self.mean_loss.update(loss.detach())
+        if batch_idx == 0:
+            self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, batch_size=1)
+        if (self.global_step + 1) % every == 0:
+            self.log("train/step_loss", loss, prog_bar=True, batch_size=1)
         return loss
 
     def loss_of(

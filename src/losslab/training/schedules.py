@@ -52,3 +52,8 @@ class OneCycle(Cosine):
 
     def rise(self, share: float) -> float:
         return 1 - 24 / 25 * self.fall(share)
+
+
+class Linear(Constant):
+    def fall(self, share: float) -> float:
+        return 1 - share

@@ -4,6 +4,7 @@ A mistake in the config shows here, before any training.
 """
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from losslab.config.compose import Config
 from losslab.config.schema import RunSettings, SchedulerSettings, split
 from losslab.data.module import ImageDataModule
 from losslab.errors import UserError
-from losslab.models.classifier import Classifier
+from losslab.models.classifier import Classifier, Top
 from losslab.training.evaluation import evaluation_batch_size
 from losslab.training.module import TrainingModule
 from losslab.training.objective import Objective
@@ -21,22 +22,45 @@ from losslab.training.optimization import Optimization
 from losslab.training.schedules import Constant
 from losslab.training.seeding import reseed
 from losslab.trials.build import bind, blaming, build, build_data, locate
+from losslab.trials.frozen import frozen_layers
 from losslab.trials.model import build_model
 from losslab.trials.objective import build_objective
 
+ACTIVATIONS = 2**21  # values in a batch for evaluation
+
 
 def assemble(
-    run: RunSettings, *, on_gpu: bool = False, processes: int = 1, models: dict[str, Classifier] | None = None
+    run: RunSettings,
+    *,
+    on_gpu: bool = False,
+    processes: int = 1,
+    sync_batchnorm: bool = False,
+    cached: bool = False,
+    models: dict[str, Classifier] | None = None,
 ) -> tuple[TrainingModule, ImageDataModule]:
-    """A check of many trials passes `models`, in which those that would be built alike share one."""
+    """A check of many trials passes `models`, in which those that would be built alike share one.
+
+    If `cached`, a frozen model is trained on its frozen layers' output, where the augmentation allows that.
+    """
     dataset, settings = build_data(run.data, run.model)
     models = {} if models is None else models
     if (key := json.dumps([run.model.model_dump(), dataset.fingerprint])) not in models:
         models.clear()
-        reseed(run.seed, "weights")
-        models[key] = build_model(run.model, dataset)
-    model = models[key].requires_grad_()
-    model.freeze(run.model.freeze)
+        models[key] = model = build_model(run.model, dataset, run.seed)
+        if sync_batchnorm and run.model.freeze != "backbone":
+            from timm.layers import convert_sync_batchnorm  # torch's drops the activation that timm fuses in
+
+            model.backbone = convert_sync_batchnorm(model.backbone)
+        model.freeze(run.model.freeze)
+    model = models[key]
+    model.head.requires_grad_()
+    cached = (
+        cached
+        and bool(model.start and settings.views)
+        and not (settings.mixup or settings.cutmix or settings.transform)
+    )
+    frozen = frozen_layers(model, on_gpu=on_gpu) if cached else None
+    eval_batch_size = evaluation_batch_size(model.architecture.input_size, on_gpu=on_gpu)
 
     def new_objective() -> Objective:
         reseed(run.seed, "loss weights")
@@ -49,7 +73,7 @@ def assemble(
         )
 
     module = TrainingModule(
-        model,
+        Top(model) if frozen else model,
         new_objective(),
         _optimization(run),
         seed=run.seed,
@@ -62,7 +86,10 @@ def assemble(
         seed=run.seed,
         per_class=module.objective.per_class,
         transform=build(settings.transform, "data.transform") if settings.transform else None,
-        eval_batch_size=evaluation_batch_size(model.architecture.input_size, on_gpu=on_gpu),
+        eval_batch_size=max(eval_batch_size, ACTIVATIONS // math.prod(frozen.shape))
+        if frozen
+        else eval_batch_size,
+        frozen=frozen,
     )
     _try_out(run, module, data, new_objective(), data.batch_size(processes))
     return module, data

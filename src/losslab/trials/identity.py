@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -74,6 +75,8 @@ def forget_files() -> None:
     """Images, code and weights may have changed since a notebook's earlier call read them."""
     forget_data()
     sources.forget()
+    if model := sys.modules.get("losslab.trials.model"):  # which is slow to import
+        model.forget()
     _file_hash.cache_clear()
 
 

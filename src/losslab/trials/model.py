@@ -1,24 +1,66 @@
 """A trial's model: the stem, input size and normalisation follow from the data and the starting weights."""
 
+import copy
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from losslab.config.schema import ModelSettings
 from losslab.data.dataset import Dataset
 from losslab.data.statistics import pixel_statistics
+from losslab.data.streams import stream
 from losslab.errors import UserError
 from losslab.models.backbones import IMAGENET
-from losslab.models.classifier import Architecture, Classifier, resize_positions
+from losslab.models.classifier import Architecture, Classifier, Start, resize_positions
 from losslab.models.weights import LocalWeights
+from losslab.training.seeding import reseed
 from losslab.trials.build import build
 
 SMALL_IMAGE, PHOTO = 64, 224  # pixels
+STEM_IMAGES = 500
 
 
-def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
-    size = dataset.preprocessing.size
+def build_model(settings: ModelSettings, dataset: Dataset, seed: int = 0) -> Classifier:
+    """A frozen backbone is built once in each process."""
+    shape = settings.model_dump_json(), dataset.preprocessing.size, len(dataset.classes)
+    reseed(seed, "weights")
+    if settings.freeze not in ("backbone", "early"):
+        backbone, architecture = _backbone(*shape)
+        if not (settings.pretrained or settings.weights):
+            mean, std = pixel_statistics(dataset.train)
+            architecture = replace(architecture, mean=mean, std=std)
+        model = Classifier(backbone, architecture)
+        if hasattr(backbone, "fit_stem") and not settings.weights:
+            places = stream("statistics").permutation(len(dataset.train))[:STEM_IMAGES]
+            backbone.fit_stem(model.prepare(torch.from_numpy(dataset.train.read(places)).permute(0, 3, 1, 2)))
+        return model
+    start, architecture = _start(*shape)
+    reseed(seed, "weights")
+    model = Classifier(
+        copy.deepcopy(start.backbone) if settings.freeze == "early" else start.backbone, architecture
+    )
+    model.start = start
+    return model
+
+
+@lru_cache(maxsize=1)
+def _start(model: str, size: int, num_classes: int) -> tuple[Start, Architecture]:
+    backbone, architecture = _backbone(model, size, num_classes)
+    resize_positions(backbone, architecture.input_size)
+    return Start(backbone), architecture
+
+
+def forget() -> None:
+    _start.cache_clear()
+    interpolation_of.cache_clear()
+
+
+def _backbone(model: str, size: int, num_classes: int) -> tuple[Any, Architecture]:
+    """From the model's settings as JSON, and the size of the images."""
+    settings = ModelSettings.model_validate_json(model)
     local = LocalWeights.read(Path(settings.weights).expanduser()) if settings.weights else None
     earlier = local.architecture if local else None
     has_weights = settings.pretrained or local is not None
@@ -42,9 +84,7 @@ def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
         local.load_into(backbone)
 
     published = IMAGENET | dict(getattr(backbone, "pretrained_cfg", {}))
-    mean, std = (published["mean"], published["std"]) if has_weights else pixel_statistics(dataset.train)
-    if earlier:
-        mean, std = earlier.mean, earlier.std
+    mean, std = (earlier.mean, earlier.std) if earlier else (published["mean"], published["std"])
     resizable = hasattr(backbone, "set_input_size")
     if (published.get("fixed_input_size") and not resizable) or (has_weights and size <= SMALL_IMAGE):
         usual = int(published["input_size"][-1])
@@ -60,12 +100,13 @@ def build_model(settings: ModelSettings, dataset: Dataset) -> Classifier:
         stem=stem,
         input_size=settings.input_size or size,
         embedding_size=settings.embedding_size,
-        num_classes=len(dataset.classes),
+        num_classes=num_classes,
         mean=[float(value) for value in mean],
         std=[float(value) for value in std],
-        interpolation=interpolation_of(settings.model_dump_json()),
+        interpolation=interpolation_of(model),
+        standardised=settings.standardise,
     )
-    return Classifier(backbone, architecture)
+    return backbone, architecture
 
 
 @lru_cache(maxsize=16)

@@ -49,7 +49,8 @@ def _run(job: Job, send: Send) -> Ended:
     ranked = hardware.world_size > 1
     if hardware.gpus:
         torch.cuda.set_device(hardware.gpus[int(os.environ["LOCAL_RANK"]) if ranked else 0])
-    torch.set_num_threads(trainer.threads or job.threads or max(1, DEFAULT_THREADS // hardware.processes))
+    most = max(1, DEFAULT_THREADS // hardware.processes)
+    torch.set_num_threads(trainer.threads or min(most, job.threads or most))
     planned = identify(job.config, hardware)
     if job.planned and job.planned.identity["data"] != planned.identity["data"]:
         return Ended("outdated")

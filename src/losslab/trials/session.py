@@ -29,6 +29,7 @@ from losslab.records.trial import Failure, Scores, Trial, write_config, write_tr
 from losslab.tracking.logger import TrialLogger
 from losslab.training.evaluation import Evaluation
 from losslab.training.gather import world
+from losslab.training.shortcuts import LateFreezing, ProgressiveResizing
 from losslab.trials.assemble import assemble
 from losslab.trials.checkpoint import resumable
 from losslab.trials.hardware import Hardware
@@ -67,15 +68,18 @@ class Session:
         )
         processes = trial.settings["trainer.devices"] * run.trainer.num_nodes
         self.module, self.data = assemble(
-            run, on_gpu=hardware.accelerator == "cuda", processes=processes, models=models
+            run,
+            on_gpu=hardware.accelerator == "cuda",
+            processes=processes,
+            sync_batchnorm=synchronises_batchnorm(run, hardware),
+            cached=True,
+            models=models,
         )
-        if synchronises_batchnorm(run, hardware):
-            from timm.layers import convert_sync_batchnorm  # torch's drops the activation that timm fuses in
-
-            self.module.model.backbone = convert_sync_batchnorm(self.module.model.backbone)
-            self.module.model.freeze(run.model.freeze)
         self.loggers = build_loggers(run, trial.folder)
         callbacks = [*build_callbacks(run), self.recorder]
+        for callback in callbacks:
+            if isinstance(callback, LateFreezing | ProgressiveResizing):
+                callback.check(self.module)
         self.trainer = build_trainer(
             run, hardware, trial.folder, callbacks, self.loggers, self.recorder.writer
         )
@@ -123,7 +127,9 @@ class Session:
             versions=_versions(),
             command=list(self.job.command),
         )
-        self.send(Started(recorder.trial, header(self.run, recorder.trial, self.module.model, self.data)))
+        self.send(
+            Started(recorder.trial, header(self.run, recorder.trial, self.module.model.whole, self.data))
+        )
         for logger in self.trainer.loggers if self.leads else ():
             if isinstance(logger, TrialLogger):
                 recorder.update(run_id=logger.start(recorder.trial))
@@ -187,7 +193,7 @@ class Session:
         )
         data = {key: value for key, value in self.run.data.items() if key not in ("_target_", *LOCATIONS)}
         card = ModelCard(
-            module.model.architecture,
+            module.model.whole.architecture,
             dataset.classes,
             asdict(dataset.preprocessing),
             test.temperature,
@@ -195,7 +201,7 @@ class Session:
             keys.seen,
             keys.test_hash,
         )
-        save_model(folder / files.MODEL, module.model, module.objective.state_dict(), card)
+        save_model(folder / files.MODEL, module.model.whole, module.objective.state_dict(), card)
         ids = [dataset.test.ids[place] for place in test.places.tolist()]
         write_predictions(folder, Predictions.of(test.answers, ids, dataset.classes))
         write_details(folder, details(test.answers, len(dataset.classes)))

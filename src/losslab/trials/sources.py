@@ -7,7 +7,6 @@ import ast
 import hashlib
 import importlib.util
 import inspect
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -25,12 +24,23 @@ _TRAINING_SIDE = (
     *("training/*", "metrics/*", "records/formulas", "scoreboard"),
     *(
         f"data/{name}"
-        for name in ("augment", "feeds", "mixing", "module", "samplers", "statistics", "streams")
+        for name in (
+            "activations",
+            "augment",
+            "feeds",
+            "mixing",
+            "module",
+            "samplers",
+            "statistics",
+            "streams",
+        )
     ),
-    *(f"models/{name}" for name in ("backbones", "classifier", "small_maps", "weights")),
-    *(f"trials/{name}" for name in ("assemble", "model", "objective")),
+    *(
+        f"models/{name}"
+        for name in ("backbones", "classifier", "small_maps", "sprintnet", "stages", "weights")
+    ),
+    *(f"trials/{name}" for name in ("assemble", "frozen", "model", "objective")),
 )
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 def training_code() -> str:
@@ -42,13 +52,23 @@ def parts_code(settings: Config) -> str:
     return _hash(named_files(settings, "model", "callbacks", "data.transform"))
 
 
+def model_code(settings: Config) -> str:
+    """All that a frozen backbone's output depends on."""
+    ours = frozenset(
+        file
+        for file in _our_files()
+        if file.parent.name == "models" or file.stem in ("augment", "activations")
+    )
+    return _hash(ours | named_files(settings, "model"))
+
+
 def tuned_code(settings: Config) -> str:
     """The files of the losses in use, and of an optimizer or schedule of the user's own."""
     return _hash(named_files(settings, "loss", "optimizer", "scheduler"))
 
 
 def forget() -> None:
-    for memo in (_files_of, _essence, _digest):
+    for memo in (_files_of, _library_folders, _essence, _digest):
         memo.cache_clear()
 
 
@@ -89,13 +109,22 @@ def _files_of(key: str, target: str) -> frozenset[Path]:
         if module.startswith("losslab"):
             followed = module.startswith("losslab.losses.")
         else:
-            followed = module.partition(".")[0] == own or not any(map(file.is_relative_to, _LIBRARIES))
+            followed = module.partition(".")[0] == own or not any(
+                map(file.is_relative_to, _library_folders())
+            )
         if followed:
             found[module] = file
             waiting += _imports(module, file)
         elif module == "losslab.losses" and own != "losslab":  # the user's loss builds on one of ours
             waiting += _imports(module, file)
     return frozenset(found.values())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    """Wherever packages were installed, which on a cluster is often a folder in PYTHONPATH."""
+    installed = (each for each in sys.path if any(Path(each).glob("*.dist-info")))
+    return [Path(each).resolve() for each in (sysconfig.get_path("stdlib"), *installed)]
 
 
 def _source_file(module: str) -> Path | None:

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - /experiment/sprint/recipe@_global_
+  - override /data: cifar100
+  - override /loss: label_smoothing
+  - _self_

@@ -1,0 +1,2 @@
+_target_: losslab.training.schedules.Linear
+warmup: 0.0 # the share of training over which the rate rises from zero
