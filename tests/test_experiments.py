@@ -3,11 +3,14 @@
 from collections import Counter
 
 import pytest
+import timm
+from safetensors.torch import save_file
 
 from losslab import cli
 from losslab.config.compose import choices
 from losslab.data.cifar_classes import CIFAR10, CIFAR100
 from losslab.data.fashion import CLASSES
+from losslab.inference import Predictor
 from losslab.sweeps.plan import expand
 from tests.data.samples import write_images
 from tests.running import OWN, results
@@ -19,6 +22,7 @@ TAIL = dict.fromkeys(
     ["ce", "modulated_ce", "focal", "class_balanced_deferred", "logit_adjusted", "ldam_drw"], 6
 )
 RIVALS = dict.fromkeys(["modulated_ce", "triplet", "margin", "ce", "focal"], 5)
+PHOTOS = ("photos/frozen", "photos/early", "photos/full")
 CLASS_NAMES = {"cifar10": CIFAR10, "cifar100": CIFAR100, "fashion_mnist": CLASSES}
 PLANS = {
     "beta_gamma_grid": ("fashion_sample", "resnet18", {"modulated_ce": 45}),
@@ -35,7 +39,7 @@ PLANS = {
 
 
 def test_no_experiment_is_left_out():
-    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size", "sprint/recipe"}
+    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size", "sprint/recipe", *PHOTOS}
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -81,3 +85,22 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
         monkeypatch.setattr("losslab.report.command.MAX_ILLUSTRATED_GROUPS", 0)
     assert cli.run(["report", str(study)]) == 0
     assert wanted <= {path.name for path in study.glob("report/*/*")}
+
+
+@pytest.mark.parametrize("name", PHOTOS)
+@pytest.mark.usefixtures("no_workers")
+def test_a_recipe_for_photos_trains_the_layers_that_it_names(name, tmp_path):
+    start = timm.create_model("efficientnet_b0", num_classes=0).state_dict()
+    save_file(start, tmp_path / "start.safetensors")
+    write_images(tmp_path / "data", {"a": 10, "b": 10})
+    overrides = [f"experiment={name}", "data=folder", f"data.root={tmp_path / 'data'}", "model.input_size=64"]
+    overrides += [
+        f"model.weights={tmp_path / 'start.safetensors'}",
+        "trainer.max_epochs=1",
+        "trainer.accelerator=cpu",
+    ]
+    assert cli.run(["train", *overrides, f"output_dir={tmp_path / 'study'}"]) == 0
+    (trial,) = results(tmp_path / "study")
+    now = Predictor.load(trial, device="cpu").model.backbone.state_dict()
+    moved = [not now[key].equal(start[key]) for key in ("conv_stem.weight", "conv_head.weight")]
+    assert moved == [name == "photos/full", name != "photos/frozen"]

@@ -1,4 +1,4 @@
-"""The same training as a Lightning user would write it, stock or tuned. training.py runs this.
+"""The same training as a Lightning user would write it, stock or tuned. The benchmarks run this.
 
 It is a plain Hydra program, so `-m beta=2,3` is a plain multirun. Each run appends a line of JSON to `out`.
 From losslab it takes only what must be equal: the images and splits, the bare backbone and the recipe.
@@ -16,7 +16,7 @@ from hydra.core.config_store import ConfigStore
 from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
-from torchmetrics.classification import MulticlassF1Score
+from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 from torchvision import transforms
 
 from losslab.data.statistics import pixel_statistics
@@ -79,6 +79,7 @@ class Module(pl.LightningModule):
         self.backbone.train()
         self.loss, self.miner = criterion(recipe["loss"], settings, classes)
         self.f1, self.seconds = MulticlassF1Score(classes), []
+        self.accuracy = MulticlassAccuracy(classes, average="micro")
         if self.tuned:
             self.to(memory_format=torch.channels_last)
         # Training alone is compiled: it has one shape, and evaluation is too short to repay a second graph.
@@ -97,8 +98,10 @@ class Module(pl.LightningModule):
             return self.loss(embedding, labels, self.miner(embedding, labels)) + probe
 
     def validation_step(self, batch, index):
-        self.f1(self.head(self.embed(batch[0])), batch[1])
-        self.log("f1", self.f1)
+        logits = self.head(self.embed(batch[0]))
+        for name in ("f1", "accuracy"):
+            getattr(self, name).update(logits, batch[1])
+            self.log(name, getattr(self, name))
 
     test_step = validation_step
 
@@ -154,7 +157,7 @@ def main(settings):
     trainer = pl.Trainer(max_epochs=recipe["trainer"]["max_epochs"], devices=1, **flags)
     trainer.fit(module, train, val)
     found = {
-        "f1": trainer.test(module, test, verbose=False)[0]["f1"],
+        **trainer.test(module, test, verbose=False)[0],
         "images": len(train) * train.batch_size,
         "seconds": module.seconds,
     }

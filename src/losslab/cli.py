@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +22,10 @@ def _add_overrides(parser: ArgumentParser, example: str) -> None:
     parser.add_argument(
         "overrides", nargs="*", metavar="KEY=VALUE", help=f"Hydra overrides, such as {example}"
     )
+    _add_config_dir(parser)
+
+
+def _add_config_dir(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config-dir",
         "-cd",
@@ -61,6 +66,51 @@ def _train(parser: ArgumentParser, argv: Sequence[str]) -> None:
         from losslab.sweeps.command import train
 
         train(args.overrides, args.config_dir, multirun=args.multirun, dry_run=args.dry_run)
+
+
+def _compare(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Find the loss for your images within a time limit, and train a model with it."""
+    began = time.monotonic()
+    parser.usage = (
+        "%(prog)s [IMAGES] [--minutes N] [--losses A,B] [--dry-run] [--config-dir DIR] [KEY=VALUE ...]"
+    )
+    parser.epilog = (
+        "IMAGES is a folder with a folder for each class, or a label file. Without it: the bundled sample."
+    )
+    _add_overrides(parser, "output_dir=outputs/photos select=balanced_accuracy")
+    parser.add_argument("--minutes", type=float, default=10, metavar="N", help="from start to end (10)")
+    parser.add_argument(
+        "--losses", default="", metavar="A,B", help="compare these with ce (those that suit the data)"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="store the plan, and train nothing")
+    args = parser.parse_intermixed_args(argv)
+    from losslab.compare.command import compare
+    from losslab.compare.request import Clock
+
+    losses = args.losses.replace(",", " ").split()
+    compare(
+        args.overrides,
+        Clock(args.minutes, began),
+        losses=losses,
+        config_dirs=args.config_dir,
+        dry_run=args.dry_run,
+    )
+
+
+def _refit(parser: ArgumentParser, argv: Sequence[str]) -> None:
+    """Train a study's winner again on all the labelled images."""
+    parser.add_argument("folder", type=path, help="a sweep's output_dir, or one trial's folder")
+    parser.add_argument(
+        "--choice", metavar="NAME", help="a loss, or a value of the swept key (the recommended one)"
+    )
+    parser.add_argument(
+        "--out", type=path, metavar="FILE", help="the model to write (FOLDER/model.safetensors)"
+    )
+    _add_config_dir(parser)
+    args = parser.parse_args(argv)
+    from losslab.compare.refit import refit
+
+    refit(args.folder, choice=args.choice, out=args.out, config_dirs=args.config_dir)
 
 
 def _report(parser: ArgumentParser, argv: Sequence[str]) -> None:
@@ -206,7 +256,20 @@ def _dashboard(parser: ArgumentParser, argv: Sequence[str]) -> None:
 
 COMMANDS = {
     command.__name__[1:]: command
-    for command in (_train, _report, _data, _eval, _predict, _export, _inspect, _dashboard, _list, _prune)
+    for command in (
+        _compare,
+        _train,
+        _report,
+        _refit,
+        _data,
+        _eval,
+        _predict,
+        _export,
+        _inspect,
+        _dashboard,
+        _list,
+        _prune,
+    )
 }
 
 
@@ -225,7 +288,11 @@ def run(argv: Sequence[str]) -> int:
     try:
         command(parser, argv[1:])
     except interrupts.Interrupted as interrupted:
-        advice = " The same command continues from the last whole epoch." if name == "train" else ""
+        advice = (
+            " The same command continues from the last whole epoch."
+            if name in ("train", "compare", "refit")
+            else ""
+        )
         print(f"Interrupted by {interrupted.name}.{advice}", file=sys.stderr)
         return interrupted.exit_status
     except BrokenPipeError:  # as after `| head`

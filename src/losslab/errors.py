@@ -13,6 +13,10 @@ class UserError(Exception):
     """A fault that the user can mend. The message names the setting or file, and what would be right."""
 
 
+class NoWeightsError(UserError):
+    """Published weights cannot be had."""
+
+
 def expected(error: BaseException) -> str | None:
     """The whole message, for an error that needs no traceback."""
     from_lightning = type(error).__name__ == "MisconfigurationException" or str(error).startswith(

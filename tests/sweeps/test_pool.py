@@ -9,9 +9,9 @@ import pytest
 from losslab.config.schema import RunSettings, check
 from losslab.data.parallel import threads_if_busy
 from losslab.sweeps import machine, processes
-from losslab.sweeps.pool import Pool, Slot, _Running
+from losslab.sweeps.pool import OutOfTimeError, Pool, Slot, _Running
 from losslab.trials.job import Job
-from tests.running import config
+from tests.running import config, results
 
 
 def runs(*each):
@@ -82,3 +82,15 @@ def test_only_a_lasting_load_on_our_own_cores_costs_threads(moment, second, thre
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8, 16)))
     monkeypatch.setattr(psutil, "cpu_percent", lambda *_, **__: ([100] * (8 + next(taken)) + [0] * 8)[:16])
     assert threads_if_busy() == threads
+
+
+def test_a_deadline_interrupts_the_running_job_and_the_pool_takes_the_next(tmp_path):
+    def expire(index, message):
+        pool.deadline = 0
+
+    with Pool([Slot()]) as pool:
+        with pytest.raises(OutOfTimeError):
+            pool.run([Job(config(tmp_path, "trainer.max_epochs=10000"))], expire)
+        assert [each["status"] for each in results(tmp_path).values()] in (["interrupted"], ["running"])
+        pool.deadline = float("inf")
+        assert pool.run([Job(config(tmp_path))], lambda index, message: None)[0].state == "finished"

@@ -171,9 +171,18 @@ class Store:
         return errors
 
 
-def decode_all(origin: Path, paths: Sequence[str], preprocessing: Preprocessing) -> DecodedSet:
+def _store_folder(origin: Path, preprocessing: Preprocessing) -> Path:
     identity = os.fsencode(f"{FORMAT} {origin.absolute()} {preprocessing}")
-    folder = cache_folder() / "decoded" / hashlib.sha256(identity).hexdigest()[:16]
+    return cache_folder() / "decoded" / hashlib.sha256(identity).hexdigest()[:16]
+
+
+def decoded_count(origin: Path, preprocessing: Preprocessing) -> int:
+    index = Store(_store_folder(origin, preprocessing), preprocessing).index
+    return index.stat().st_size // RECORD.itemsize if index.exists() else 0
+
+
+def decode_all(origin: Path, paths: Sequence[str], preprocessing: Preprocessing) -> DecodedSet:
+    folder = _store_folder(origin, preprocessing)
     keys = [_version(path) for path in paths]
     store = Store(folder, preprocessing)
     try:

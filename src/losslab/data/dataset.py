@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -100,6 +100,15 @@ def make_dataset(source: Source, settings: DataSettings) -> Dataset:
     skipped = [f"Skipped {len(names):,} {why}: {some(names, 3)}." for why, names in source.skipped.items()]
     notes = [*skipped, *source.notes, *notes, *train_notes]
     return Dataset(settings.name, list(source.classes), train, val, test, source.preprocessing, notes, alike)
+
+
+def with_all_images(dataset: Dataset, settings: DataSettings) -> Dataset:
+    """Every image trains. A few of them fill the other splits, whose scores then mean nothing."""
+    source = dataset.train.source
+    train, notes = _training_split(source, np.arange(len(source.ids)), settings)
+    few = np.unique(train.labels, return_index=True)[1][:16]
+    token = Split(source, train.rows[few], train.labels[few])
+    return replace(dataset, train=train, val=token, test=token, notes=notes)
 
 
 def _counts(source: Source, labels: np.ndarray) -> np.ndarray:

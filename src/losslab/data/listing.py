@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from losslab.data.cache import DecodedSet, decode_all
-from losslab.data.images import SMALL_SIZE, Preprocessing
+from losslab.data.cache import DecodedSet, decode_all, decoded_count
+from losslab.data.images import SMALL_SIZE, Preprocessing, read_each
+from losslab.data.parallel import cores
 from losslab.data.pixels import FIRST_RULES, UnreadableImageError
 from losslab.data.ranges import common_range
 from losslab.data.source import TRAIN, Source
@@ -164,12 +166,31 @@ def _lookalikes(classes: list[str]) -> list[str]:
     return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
 
 
-def _enlargement(root: Path, ids: Sequence[str], size: int) -> list[str]:
-    """A note if a spread of the images are all far smaller than the size that they are trained at."""
+def longest_side(root: Path, ids: Sequence[str]) -> int:
+    """Among a spread of the files; 0 if none opens."""
     longest = 0
-    for name in ids[:: max(1, len(ids) // 8)]:
-        with suppress(OSError), Image.open(root / name) as image:
+    for name in ids[:: max(1, len(ids) // 32)]:
+        with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(root / name) as image:
             longest = max(longest, *image.size)
-    if not longest or 2 * longest > size or size <= SMALL_SIZE:
+    return longest
+
+
+def decoding_seconds(listing: Listing, preprocessing: Preprocessing) -> float:
+    """What `load` will take, judged by a spread of the files."""
+    preprocessing = replace(preprocessing, value_range=preprocessing.value_range or ANY_RANGE)
+    if (left := len(listing.entries) - decoded_count(listing.origin, preprocessing)) <= 0:
+        return 0
+    paths = [listing.root / entry.id for entry in listing.entries[:: max(1, len(listing.entries) // 16)]]
+    list(read_each(preprocessing.decode, paths[:1]))  # imports are not part of the pace
+    began = time.thread_time()
+    for path in paths:
+        with suppress(UnreadableImageError):
+            preprocessing.decode(path)
+    return (time.thread_time() - began) / len(paths) * left / cores()
+
+
+def _enlargement(root: Path, ids: Sequence[str], size: int) -> list[str]:
+    """A note if the images seem far smaller than the size that they are trained at."""
+    if size <= SMALL_SIZE or not 0 < 2 * (longest := longest_side(root, ids)) <= size:
         return []
     return [f"The images seem to be {longest} pixels: data.image_size={max(longest, 8)} is faster."]

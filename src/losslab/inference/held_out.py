@@ -59,6 +59,11 @@ def own_test_images(predictor: Predictor, composer: Composer, overrides: Sequenc
 
     For a model that was moved away from it, the split is drawn again.
     """
+    if predictor.card.tested is not None and not len(predictor.card.tested):
+        raise UserError(
+            "This model was trained on all its images, so it has no test split. To score other images, name "
+            "them: data=folder data.root=PATH."
+        )
     data = _own_data(predictor, composer, overrides)
     changed = UserError(
         f"data={data['name']} no longer gives the images and splits of this trial, so its test split could "
@@ -98,7 +103,7 @@ def other_images(predictor: Predictor, composer: Composer, overrides: Sequence[s
     if not (used := np.isin(images.hashes, seen)).any():
         return images
     whole = images if np.isin(tested, images.hashes).all() else _named(predictor, data, whole=True)
-    if np.isin(tested, whole.hashes).all():
+    if len(tested) and np.isin(tested, whole.hashes).all():
         held_out = np.isin(whole.hashes, tested)
         whole = replace(whole, ids=[each.removeprefix(f"{whole.title}/") for each in whole.ids])  # as it had
         return whole.only(held_out, "This is the model's own data, so only its own test images are scored.")

@@ -13,7 +13,7 @@ from torch import nn
 from torchvision.models.googlenet import BasicConv2d
 from torchvision.models.resnet import BasicBlock, conv1x1
 
-from losslab.errors import UserError
+from losslab.errors import NoWeightsError, UserError
 from losslab.models.classifier import IMAGENET_MEAN, IMAGENET_STD
 from losslab.models.sprintnet import sprintnet
 
@@ -98,7 +98,7 @@ def _downloading(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each download client has a family of its own
-        raise UserError(
+        raise NoWeightsError(
             f"model.pretrained=true, but {name}'s weights cannot be loaded: {str(error).splitlines()[0]}\n"
             "Without a network, give a local file as model.weights=PATH."
         ) from error

@@ -36,10 +36,12 @@ class ModelCard:
     shared_backbone: str | None = None  # the name of a file in SHARED that holds the frozen weights
 
 
-def save_model(path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard) -> None:
-    """What a frozen model has not changed of its starting weights is stored once for the whole study."""
+def save_model(
+    path: Path, model: Classifier, loss_state: Mapping[str, Tensor], card: ModelCard, *, alone: bool = False
+) -> None:
+    """What a frozen model has not changed is stored once for the study, unless the file stands `alone`."""
     state = model.state_dict() | {LOSS_PREFIX + key: value for key, value in loss_state.items()}
-    if model.start:
+    if model.start and not alone:
         card = replace(card, shared_backbone=model.start.digest)
         fixed = model.start.backbone.state_dict(prefix="backbone.")
         if not _is_whole(shared := path.parents[1] / SHARED / f"{card.shared_backbone}.safetensors"):

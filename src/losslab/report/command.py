@@ -83,10 +83,7 @@ def write_report(
     if not 0 <= tolerance < float("inf"):
         raise UserError(f"--tolerance {tolerance} should be 0 or more.")
     study, out = read_study(folder), out or folder / "report"
-    groups = _groups(study, compare, baseline)
-    baseline = _baseline(groups, baseline, folder)
-    # A group in which nothing has settled has nothing to show but its line among the unfinished trials.
-    groups = [group for group in groups if any(trial.settled for trial in group.trials)]
+    groups, baseline = comparable(study, compare, baseline)
     chapters, reports = [], []
     written: list[Path] = []
     with drawing():
@@ -126,6 +123,15 @@ def write_report(
     write_text(report.page, render(study, out, lead, chapters, unfinished, gallery))
     _drop_stale(out, written + (unfinished.files if unfinished else []) + (gallery.files if gallery else []))
     return report
+
+
+def comparable(
+    study: Study, compare: str | None = None, baseline: str | None = None
+) -> tuple[list[Group], str]:
+    """The study's groups in which some trial has settled, and their baseline."""
+    groups = _groups(study, compare, baseline)
+    settled = [group for group in groups if any(trial.settled for trial in group.trials)]
+    return settled, _baseline(groups, baseline, study.folder)
 
 
 def _groups(study: Study, compare: str | None, baseline: str | None) -> list[Group]:

@@ -33,7 +33,9 @@ def train(
         if is_sweep or dry_run or run.sweep.winner_seeds:
             from losslab.sweeps.launcher import chosen_launcher
             from losslab.sweeps.sweep import Sweep
+            from losslab.trials.identity import forget_files
 
+            forget_files()
             sweep = Sweep(composer, points, chosen_launcher(composer, overrides, folder), rerun)
             sweep.run(dry_run=dry_run)
             trials, failure = sweep.trials, sweep.failure_message()

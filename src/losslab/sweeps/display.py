@@ -1,8 +1,10 @@
 """What a sweep prints: its plan, its progress and its ranking."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Protocol
 
 from losslab.config.schema import SweepSettings
 from losslab.records.ranking import best_first, winning_trials
@@ -38,6 +40,15 @@ def print_plan(
         )
     if sweep.winner_seeds:
         console.print(f"Then each loss's validation winner trains with seeds {sweep.winner_seeds}.")
+
+
+class Progress(Protocol):
+    def show(self, index: int, message: Message) -> None: ...
+
+
+ProgressOf = Callable[
+    [Sequence[str], Sequence[Job]], AbstractContextManager[Progress]
+]  # takes labels and jobs
 
 
 class SweepProgress(Bar):

@@ -1,5 +1,6 @@
 """Running jobs on this machine, as many at once as it has room for."""
 
+import math
 import signal
 import tempfile
 import time
@@ -25,6 +26,10 @@ OnMessage = Callable[[int, Message], None]  # takes the job's index
 RETRY_SECONDS = 1.0
 
 
+class OutOfTimeError(Exception):
+    """The pool's deadline has passed. Its running jobs were interrupted, and it can take others."""
+
+
 @dataclass(eq=False)
 class Slot:
     """Room for one process: a GPU or a share of one, or some CPU threads."""
@@ -47,6 +52,7 @@ class _Running:
 class Pool:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = list(slots)
+        self.deadline = math.inf  # on time.monotonic's clock
         self._running: list[_Running] = []
         self._scratch = tempfile.TemporaryDirectory(prefix="losslab-")
 
@@ -67,6 +73,10 @@ class Pool:
         waiting, endings = deque(range(len(jobs))), {}
         not_before: dict[int, float] = {}
         while waiting or self._running:
+            if time.monotonic() > self.deadline:
+                self._retire([worker for running in self._running for worker in running.workers], failed=True)
+                self._running.clear()
+                raise OutOfTimeError
             while waiting and time.monotonic() >= not_before.get(waiting[0], 0):
                 if not (slots := self._free_slots(jobs[waiting[0]])):
                     break

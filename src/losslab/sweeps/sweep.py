@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from losslab.sweeps.search import Contest, coordinate, grid, halving
 from losslab.terminal import console, short
 from losslab.trials.folder import is_done, stored
 from losslab.trials.hardware import Hardware
-from losslab.trials.identity import forget_files, identify
+from losslab.trials.identity import identify
 from losslab.trials.job import Ended, Job, Message
 
 SEARCHES = {each.__name__: each for each in (grid, coordinate, halving, adaptive.bracket, adaptive.optuna)}
@@ -49,9 +50,13 @@ class _Entry:
 
 class Sweep:
     def __init__(
-        self, composer: Composer, points: Sequence[Point], launcher: Launcher | None, rerun: str | None
+        self,
+        composer: Composer,
+        points: Sequence[Point],
+        launcher: Launcher | None = None,
+        rerun: str | None = None,
     ) -> None:
-        forget_files()
+        self.progress: display.ProgressOf = display.SweepProgress
         self.composer, self.launcher, self.rerun = composer, launcher, rerun
         self.settings = check(RunSettings, points[0].config)
         planned: dict[Path, _Entry] = {}
@@ -71,6 +76,8 @@ class Sweep:
         order = {setting: index for index, setting in enumerate(self.entries)}
         in_order = (sorted(settings, key=order.__getitem__) for settings in contests)
         self.field = [self._contest(each) for each in sorted(in_order, key=lambda each: order[each[0]])]
+        if self.settings.sweep.search in ADAPTIVE:
+            adaptive.check(self.settings.sweep.search, self.field)
 
     def _plan(self, point: Point) -> _Entry:
         trainer = check(RunSettings, point.config).trainer
@@ -117,27 +124,52 @@ class Sweep:
         }
         rows = [(entry.label, trial or entry.planned) for entry, trial in found.items()]
         data = ", ".join(dict.fromkeys(data_title(entry.point.config["data"]) for entry in found))
-        if sweep.search in ADAPTIVE:
-            adaptive.check(sweep.search, self.field)
         display.print_plan(rows, data, self.folder, sweep, self.field)
         pending = [entry for entry, trial in found.items() if not is_done(trial, None)]
         if dry_run:
             return self._check(pending)
+        with self.started(pending):
+            if rehearses:
+                return self._run(pending, None)
+            self.repeat(self.search(), sweep.winner_seeds)
+            display.print_ranking({entry.label: entry.trial for entry in self._all if entry.asked})
+        self.log()
+        console.print(f"For the verdict: losslab report {short(self.folder)}")
+
+    @contextmanager
+    def started(self, pending: Sequence[_Entry] | None = None) -> Iterator[Launcher | Pool]:
+        pending = self._all if pending is None else pending
         with ExitStack() as stack:
             self._runner = self.launcher or stack.enter_context(self._pool(pending))
             self._check(pending)
-            if rehearses:
-                return self._run(pending, None)
-            winners = SEARCHES[sweep.search](self.field, self._train)
-            for winner in winners:
-                self._add_seeds(winner)
-            self._train(winners, None)
-            display.print_ranking({entry.label: entry.trial for entry in self._all if entry.asked})
+            yield self._runner
+
+    def search(self) -> list[Setting]:
+        """Gives the winners."""
+        return SEARCHES[self.settings.sweep.search](self.field, self._train)
+
+    def repeat(self, winners: Sequence[Setting], seeds: Sequence[int]) -> None:
+        for winner in winners:
+            first = self.entries[winner][0].point
+            for seed in seeds:
+                if seed not in winner.trials:
+                    entry = self._plan(first.changed(self.composer, [f"seed={seed}"]))
+                    winner.trials[seed] = entry.planned
+                    self.entries[winner].append(entry)
+        self._train(winners, None)
+
+    def discard(self, winners: Sequence[Setting], seed: int) -> None:
+        """Take back a repeat that was cut short, with its trials."""
+        for winner in winners:
+            shutil.rmtree(winner.trials.pop(seed).folder, ignore_errors=True)
+            self.entries[winner] = [entry for entry in self.entries[winner] if entry.planned.seed != seed]
+        write_plan(self.folder, self.name, self._planned())
+
+    def log(self) -> None:
         if self.settings.logger:
             from losslab.tracking.logger import log_study
 
             log_study(self.settings.logger, self.folder)
-        console.print(f"For the verdict: losslab report {short(self.folder)}")
 
     def failure_message(self) -> str | None:
         ran = [(entry.label, entry.ended.failure) for entry in self._all if entry.ended]
@@ -167,14 +199,6 @@ class Sweep:
         with lightning_state(Hardware()), torch.random.fork_rng(devices=[]):
             for entry in sorted(distinct.values(), key=lambda entry: json.dumps(entry.point.config["model"])):
                 Session(Job(entry.point.config), entry.planned, Hardware(), lambda message: None, models)
-
-    def _add_seeds(self, winner: Setting) -> None:
-        first = self.entries[winner][0].point
-        for seed in self.settings.sweep.winner_seeds:
-            if seed not in winner.trials:
-                entry = self._plan(first.changed(self.composer, [f"seed={seed}"]))
-                winner.trials[seed] = entry.planned
-                self.entries[winner].append(entry)
 
     def _train(self, settings: Sequence[Setting], until: int | None) -> None:
         pending = []
@@ -224,7 +248,7 @@ class Sweep:
                 entries[index].ended = message
             progress.show(index, message)
 
-        with display.SweepProgress([entry.label for entry in entries], jobs) as progress:
+        with self.progress([entry.label for entry in entries], jobs) as progress:
             endings = self._runner.run(jobs, on_message)
         if cancelled := [
             entry.label for entry, ended in zip(entries, endings, strict=True) if ended.state == "cancelled"

@@ -12,6 +12,7 @@ import torch
 
 from losslab.config.compose import Config
 from losslab.config.schema import RunSettings, SchedulerSettings, split
+from losslab.data.dataset import with_all_images
 from losslab.data.module import ImageDataModule
 from losslab.errors import UserError
 from losslab.models.classifier import Classifier, Top
@@ -36,6 +37,7 @@ def assemble(
     processes: int = 1,
     sync_batchnorm: bool = False,
     cached: bool = False,
+    all_images: bool = False,
     models: dict[str, Classifier] | None = None,
 ) -> tuple[TrainingModule, ImageDataModule]:
     """A check of many trials passes `models`, in which those that would be built alike share one.
@@ -43,6 +45,7 @@ def assemble(
     If `cached`, a frozen model is trained on its frozen layers' output, where the augmentation allows that.
     """
     dataset, settings = build_data(run.data, run.model)
+    dataset = with_all_images(dataset, settings) if all_images else dataset
     models = {} if models is None else models
     if (key := json.dumps([run.model.model_dump(), dataset.fingerprint])) not in models:
         models.clear()

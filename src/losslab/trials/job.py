@@ -2,10 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from losslab.config.compose import Config
 from losslab.records.trial import Epoch, Failure, Trial
+
+
+@dataclass(frozen=True)
+class Refit:
+    """What a training on all the images takes from earlier trials, since it has none to validate on."""
+
+    out: Path
+    epoch: int
+    temperature: float
+    rates: tuple[float | None, ...]  # of each epoch, for a scheduler that follows validation scores
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,7 @@ class Job:
     command: tuple[str, ...] = ()  # the arguments of `losslab train` that give this config
     gpus: tuple[int, ...] | None = None  # None: those that the config names, or else the first ones
     threads: int | None = None
+    refit: Refit | None = None  # gives a model, and no trial
 
 
 @dataclass(frozen=True)

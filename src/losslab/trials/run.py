@@ -74,11 +74,12 @@ def _run(job: Job, send: Send) -> Ended:
             assert trial is not None
             return trial
         load_training()
+        from losslab.trials.refit import RefitSession
         from losslab.trials.session import Session
         from losslab.trials.trainer import lightning_state
 
         with lightning_state(hardware):
-            trial = Session(job, trial, hardware, send).train()
+            trial = (RefitSession if job.refit else Session)(job, trial, hardware, send).train()
         if ranked:
             dist.destroy_process_group()
     if rank or trainer.rehearses:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import WandbLogger
 from torch.optim.swa_utils import update_bn
 
@@ -73,16 +73,20 @@ class Session:
             processes=processes,
             sync_batchnorm=synchronises_batchnorm(run, hardware),
             cached=True,
+            all_images=job.refit is not None,
             models=models,
         )
         self.loggers = build_loggers(run, trial.folder)
-        callbacks = [*build_callbacks(run), self.recorder]
+        callbacks = [*self._callbacks(), self.recorder]
         for callback in callbacks:
             if isinstance(callback, LateFreezing | ProgressiveResizing):
                 callback.check(self.module)
         self.trainer = build_trainer(
             run, hardware, trial.folder, callbacks, self.loggers, self.recorder.writer
         )
+
+    def _callbacks(self) -> list[Callback]:
+        return build_callbacks(self.run)
 
     def train(self) -> Trial:
         recorder, folder = self.recorder, self.recorder.trial.folder
@@ -191,21 +195,25 @@ class Session:
             val_hash=dataset.val.digests,
             train_hash=dataset.train.digests,
         )
-        data = {key: value for key, value in self.run.data.items() if key not in ("_target_", *LOCATIONS)}
-        card = ModelCard(
-            module.model.whole.architecture,
-            dataset.classes,
-            asdict(dataset.preprocessing),
-            test.temperature,
-            data | {"fingerprint": dataset.fingerprint},
-            keys.seen,
-            keys.test_hash,
-        )
+        card = self._card(test.temperature, keys.seen, keys.test_hash)
         save_model(folder / files.MODEL, module.model.whole, module.objective.state_dict(), card)
         ids = [dataset.test.ids[place] for place in test.places.tolist()]
         write_predictions(folder, Predictions.of(test.answers, ids, dataset.classes))
         write_details(folder, details(test.answers, len(dataset.classes)))
         write_images(folder, test.answers, keys)
+
+    def _card(self, temperature: float, seen: np.ndarray, tested: np.ndarray) -> ModelCard:
+        dataset = self.data.dataset
+        data = {key: value for key, value in self.run.data.items() if key not in ("_target_", *LOCATIONS)}
+        return ModelCard(
+            self.module.model.whole.architecture,
+            dataset.classes,
+            asdict(dataset.preprocessing),
+            temperature,
+            data | {"fingerprint": dataset.fingerprint},
+            seen,
+            tested,
+        )
 
     def _abandon(self, failure: Failure | None) -> None:
         """Say why the trial ended early, unless it has finished or the disk has no room even for that."""
