@@ -88,7 +88,7 @@ def test_the_sample_needs_no_download_and_photos_do_without_one(photos, costs):
     costs.append(True)
     reasons, (config, *_) = planned(photos, minutes=10)
     assert (config["model"]["name"], config["model"]["input_size"]) == ("sprintnet", 64)
-    assert "There is no network" in reasons
+    assert "No published weights" in reasons
 
 
 def test_overrides_win(photos):

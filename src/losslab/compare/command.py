@@ -102,7 +102,11 @@ def _score(verdict: "Verdict", choice: str, sweep: "Sweep") -> Iterator[str]:
         score, interval = verdict.score(choice)
         kind = "cross-validated" if standing.folds > 1 else "test"
         span = f" (95% interval {interval.low:.3f} to {interval.high:.3f})" if interval else ""
-        yield printable(f"With {choice}, the {kind} {verdict.metric} is {score:.3f}{span}.")
+        sizes = standing.finished[0].samples
+        yield printable(
+            f"With {choice}, the {kind} {verdict.metric} is {score:.3f}{span}, from {sizes['train']:,} "
+            "training images. The final model learns from all, and so tends to score higher."
+        )
     yield f"This holds for training {in_words(sweep.settings.model_dump())}."
 
 

@@ -99,7 +99,8 @@ class _Planner:
                 errors.append(error)
                 if isinstance(error, NoWeightsError):
                     self.passed_over.append(
-                        f"No published weights could be had. {str(error).splitlines()[0]}"
+                        "No published weights could be loaded. Without a network, give a local file as "
+                        "model.weights=PATH."
                     )
                 elif not self.request.sets("model"):
                     raise

@@ -4,12 +4,13 @@ from pathlib import Path
 from statistics import median
 
 from losslab.config.compose import Composer, Config, compose_config
-from losslab.config.schema import RunSettings, check
+from losslab.data.parallel import threads_if_busy
 from losslab.data.pixels import FIRST_RULES
 from losslab.data.settings import LOCATIONS
 from losslab.errors import UserError
 from losslab.phrases import count, listing
 from losslab.records.files import MODEL, RESULT
+from losslab.records.groups import slug
 from losslab.records.standings import Standing
 from losslab.records.study import read_study
 from losslab.records.trial import Trial
@@ -17,13 +18,13 @@ from losslab.records.verdict import judge
 from losslab.report.command import comparable
 from losslab.sweeps.pool import Pool, Slot
 from losslab.terminal import Bar, console, short
-from losslab.trials.build import build_data
+from losslab.trials.identity import identify
 from losslab.trials.job import Job, Message, Refit, Stepped
 
 
 def refit(folder: Path, *, choice: str | None, out: Path | None, config_dirs: list[Path]) -> None:
-    is_trial = (folder / RESULT).exists()
-    out = out or folder / ("refitted.safetensors" if is_trial else MODEL)
+    name = slug(choice) if choice else "refitted" if (folder / RESULT).exists() else "model"
+    out = out or folder / f"{name}.safetensors"
     if out.suffix != ".safetensors":
         raise UserError(f"--out {out} should end in .safetensors. losslab export turns that file into ONNX.")
     if out.name == MODEL and out.with_name(RESULT).exists():
@@ -33,7 +34,7 @@ def refit(folder: Path, *, choice: str | None, out: Path | None, config_dirs: li
     job = refit_job(standing, out)
     assert job.refit
     console.print(f"Training {standing.choice} on all the images, up to epoch {job.refit.epoch}.")
-    with Pool([Slot()]) as pool, Bar(job.refit.epoch) as bar:
+    with Pool([Slot(threads=threads_if_busy())]) as pool, Bar(job.refit.epoch) as bar:
 
         def show(index: int, message: Message) -> None:
             if isinstance(message, Stepped):
@@ -73,13 +74,19 @@ def refit_job(standing: Standing, out: Path) -> Job:
     )
     middle = trials[len(trials) // 2]
     epoch = middle.best_epoch or middle.epochs
-    config = _config_of(middle) | {"output_dir": str(out.absolute().parent / ".refit" / str(epoch))}
-    run = check(RunSettings, config)
-    if build_data(run.data, run.model)[0].fingerprint != middle.identity["data"]:
-        raise UserError(
-            f"The images have changed since {short(middle.folder)} was trained, so its score and its epoch "
-            "no longer hold. Put them back, or train the study again."
-        )
+    config = _config_of(middle) | {
+        "output_dir": str(middle.folder.absolute().with_name(".refit") / str(epoch))
+    }
+    now = identify(config)
+    for what, same in {
+        "images": now.identity["data"] == middle.identity["data"],
+        "starting weights": now.settings["model.weights"] == middle.settings["model.weights"],
+    }.items():
+        if not same:
+            raise UserError(
+                f"The {what} have changed since {short(middle.folder)} was trained, so its score and its "
+                "epoch no longer hold. Put them back, or train the study again."
+            )
     temperature = median(trial.temperature or 1.0 for trial in trials)
     rates = tuple(each.lr for each in middle.history[:epoch])
     return Job(config, refit=Refit(out.absolute(), epoch, temperature, rates))

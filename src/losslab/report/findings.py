@@ -117,10 +117,11 @@ def recommendation(verdict: Verdict) -> str:
             f"Use {baseline}: nothing else that was tried gains more than {verdict.tolerance:g}."
         )
     share = still_open[0].interval.seeds_share if still_open[0].interval else 1
+    more = "label more" if verdict.winners[baseline].folds > 1 else "test more"
     remedy = (
         "More seeds would narrow that."
         if share > 0.5
-        else "That is mostly the luck of the test images, so test more: more seeds would help little."
+        else f"That is mostly the luck of the test images, so {more}: more seeds would help little."
     )
     return printable(
         f"Keep {baseline}: nothing was shown to beat it, though {still_open[0].choice} is not ruled out. "
