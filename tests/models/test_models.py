@@ -12,7 +12,7 @@ from torch import nn
 
 from losslab.config.schema import ModelSettings
 from losslab.errors import UserError
-from losslab.models.small_maps import shortcut_small_maps
+from losslab.models.convolutions import with_fast_convolutions
 from losslab.models.stored import ModelCard, load_model, save_model
 from losslab.trials.build import build_data
 from losslab.trials.model import build_model
@@ -68,7 +68,7 @@ def test_the_small_stem_keeps_a_feature_map(name, last):
 def test_shortcuts_equal_the_plain_convolution(kernel, stride, height, width, bias):
     torch.manual_seed(0)
     plain = nn.Conv2d(6, 5, kernel, stride, kernel // 2, bias=bias).double()
-    quick = shortcut_small_maps(copy.deepcopy(plain)).to(memory_format=torch.channels_last)
+    quick = with_fast_convolutions(copy.deepcopy(plain)).to(memory_format=torch.channels_last)
     images = torch.randn(3, 6, height, width, dtype=torch.double, requires_grad=True)
     found = []
     for layer in (plain, quick):
@@ -181,4 +181,33 @@ def test_images_are_scaled_as_the_published_weights_expect(overrides, interpolat
     assert (
         build_data(composed["data"], ModelSettings(**composed["model"]))[0].preprocessing.interpolation
         == interpolation
+    )
+
+
+@given(
+    size=st.sampled_from([3, 5, 7]),
+    stride=st.integers(1, 3),
+    sides=st.tuples(st.integers(1, 12), st.integers(1, 12)),
+    bias=st.booleans(),
+)
+def test_a_depthwise_convolution_has_torchs_gradients(size, stride, sides, bias):
+    """On small whole numbers, which bf16 holds exactly."""
+    torch.manual_seed(0)
+    plain = nn.Conv2d(4, 4, size, stride, size // 2, groups=4, bias=bias)
+    for weight in plain.parameters():
+        weight.data = torch.randint_like(weight, -1, 2)
+    quick = with_fast_convolutions(copy.deepcopy(plain))
+    assert (type(quick) is nn.Conv2d) == (size == 3 and stride == 1)
+    images = (
+        torch.randint(-1, 2, (3, 4, *sides)).float().to(memory_format=torch.channels_last).requires_grad_()
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        output = quick(images).float()
+    torch.testing.assert_close(output, expected := plain(images), rtol=0, atol=0)
+    slope = torch.randint_like(output, -1, 2)
+    torch.testing.assert_close(
+        torch.autograd.grad(output, [images, *quick.parameters()], slope),
+        torch.autograd.grad(expected, [images, *plain.parameters()], slope),
+        rtol=0,
+        atol=0,
     )

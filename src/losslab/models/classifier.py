@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from losslab.errors import UserError
-from losslab.models.small_maps import shortcut_small_maps
+from losslab.models.convolutions import with_fast_convolutions
 from losslab.models.stages import Cut, cut_before_last_stage
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -74,7 +74,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.architecture = architecture
         resize_positions(backbone, architecture.input_size)
-        self.backbone = shortcut_small_maps(backbone)
+        self.backbone = with_fast_convolutions(backbone)
         self.register_buffer(
             "shift", 255 * torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False
         )

@@ -46,13 +46,3 @@ def _patches(side: int, kernel: int, stride: int) -> tuple[slice, np.ndarray]:
         if 0 <= top + down < side and 0 <= left + across < side:
             picks[row, top + down, left + across] = 1
     return slice(taps.start, taps.stop), picks.reshape(len(places), -1)
-
-
-def shortcut_small_maps(net: nn.Module) -> nn.Module:
-    for layer in net.modules():
-        if type(layer) is nn.Conv2d and layer.groups == 1 and layer.dilation == (1, 1):
-            size = layer.kernel_size[0]
-            same = size % 2 and layer.kernel_size == (size, size) and layer.padding == (size // 2,) * 2
-            if same and layer.padding_mode == "zeros" and layer.stride[0] == layer.stride[1]:
-                layer.__class__ = SmallMapConv2d
-    return net

@@ -37,7 +37,16 @@ _TRAINING_SIDE = (
     ),
     *(
         f"models/{name}"
-        for name in ("backbones", "classifier", "small_maps", "sprintnet", "stages", "weights")
+        for name in (
+            "backbones",
+            "classifier",
+            "convolutions",
+            "depthwise",
+            "small_maps",
+            "sprintnet",
+            "stages",
+            "weights",
+        )
     ),
     *(f"trials/{name}" for name in ("assemble", "frozen", "model", "objective")),
 )

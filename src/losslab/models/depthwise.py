@@ -1,0 +1,53 @@
+"""Gradients of depthwise convolutions, as forward convolutions.
+
+In bf16, a CPU has no fast kernel for the input's gradient at a stride, nor for the gradient of a kernel above
+3 x 3. They took most of an EfficientNet's training step.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
+
+
+class _Depthwise(torch.autograd.Function):
+    """Of inputs [N, C, H, W] with kernels [C, 1, k, k], padded by half of k."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, stride: int) -> Tensor:
+        ctx.save_for_backward(input, weight)
+        ctx.stride = stride
+        return F.conv2d(input, weight, None, stride, weight.shape[-1] // 2, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (input, weight), stride = ctx.saved_tensors, ctx.stride
+        (count, channels, *_), size = input.shape, weight.shape[-1]
+        of_input = of_weight = None
+        if ctx.needs_input_grad[0]:
+            spread = gradient
+            if stride > 1:
+                spread = torch.zeros_like(input)
+                spread[..., ::stride, ::stride] = gradient
+            of_input = F.conv2d(spread, weight.flip(2, 3), padding=size // 2, groups=channels)
+        if ctx.needs_input_grad[1] and size == 3:
+            of_weight = conv2d_weight(input, weight.shape, gradient, stride, 1, groups=channels)
+        elif ctx.needs_input_grad[1]:  # each map of each image is a channel, with its gradient as the kernel
+            maps = input.permute(2, 3, 0, 1).reshape(1, *input.shape[2:], -1).permute(0, 3, 1, 2)
+            kernels = gradient.reshape(-1, 1, *gradient.shape[2:])
+            each = F.conv2d(maps, kernels, padding=size // 2, dilation=stride, groups=len(kernels))
+            of_weight = each[0, :, :size, :size].reshape(count, *weight.shape).sum(0)
+        return of_input, of_weight, None
+
+
+class DepthwiseConv2d(nn.Conv2d):
+    """The same weights and result as nn.Conv2d."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        in_bf16 = input.is_cpu and torch.is_autocast_enabled("cpu")
+        if not (in_bf16 and torch.is_grad_enabled()) or torch.compiler.is_compiling():
+            return super().forward(input)
+        output = _Depthwise.apply(input.bfloat16(), self.weight.bfloat16(), self.stride[0])
+        return output if self.bias is None else output + self.bias.bfloat16()[:, None, None]
