@@ -94,7 +94,7 @@ def test_it_ends_with_a_score_a_report_and_a_model_that_stands_alone(arguments, 
     assert len(load_file(model)["images.seen"]) == 90
     write_shades(tmp_path / "new", 10, seed=1)
     assert cli.run(["predict", str(model), str(tmp_path / "new"), "--out", str(tmp_path / "new.csv")]) == 0
-    right = [f"/{row['predicted']}/" in row["path"] for row in rows(tmp_path / "new.csv")]
+    right = [f"/{row['predicted']}/" in row["id"] for row in rows(tmp_path / "new.csv")]
     assert sum(right) >= 25
     assert Predictor.load(model).classes == ["blue", "green", "red"]
 
