@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from losslab.compare.plans import FOLDER, NAME, Plan, experiment_file, read_plan, write_plan
-from losslab.compare.request import BASELINE, Clock, Request
+from losslab.compare.request import Clock, Request
 from losslab.config.compose import Composer
 from losslab.errors import UserError
 from losslab.phrases import count, printable
 from losslab.records.files import MODEL
+from losslab.records.groups import BASELINE
 from losslab.storage.locks import BusyError, locked
 from losslab.sweeps.plan import plan as plan_sweep
 from losslab.terminal import console, short

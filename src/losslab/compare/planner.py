@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from losslab.compare.costs import Cost, measure
 from losslab.compare.plans import Plan
 from losslab.compare.recipes import Ladder, Recipe, in_words, ladders
-from losslab.compare.request import BASELINE, Clock, Request
+from losslab.compare.request import Clock, Request
 from losslab.compare.survey import Survey, survey
 from losslab.config.compose import Composer, Config
 from losslab.errors import NoWeightsError, UserError
 from losslab.phrases import count, listing
+from losslab.records.groups import BASELINE
 from losslab.sweeps.plan import plan
 
 EVEN = (BASELINE, "modulated_ce", "focal", "label_smoothing", "poly1", "proxy_nca")
@@ -57,8 +58,9 @@ class _Planner:
 
     def plan(self) -> tuple[Plan, list[str]]:
         option = self._climb(*self._first_ladder())
-        fitting = [each for each in self._designs(option) if option.seconds(each) <= self.clock.left]
-        tries, repeats = design = (fitting or self._designs(option))[-1 if fitting else 0]
+        least, *larger = self._designs(option)
+        fitting = [each for each in larger if option.seconds(each) <= self.clock.left]
+        tries, repeats = design = fitting[-1] if fitting else least
         seeds = ",".join(str(option.config["seed"] + 1 + each) for each in range(repeats))
         overrides = self._overrides(option.recipe, f"sweep.trials={tries}", f"sweep.winner_seeds=[{seeds}]")
         reasons = [*self.survey.lines, *self._reasons(option, design)]
@@ -72,8 +74,10 @@ class _Planner:
 
     def _option(self, recipe: Recipe) -> _Option:
         points, _ = plan(self.composer, self._overrides(recipe), multirun=True)
-        first = {point.config["loss"]["name"]: point.config for point in reversed(points)}
-        configs = list(first.values())[::-1]
+        first: dict[str, Config] = {}
+        for point in points:
+            first.setdefault(point.config["loss"]["name"], point.config)
+        configs = list(first.values())
         return _Option(recipe, configs[0], measure(configs, self.survey.folds or 1))
 
     def _designs(self, option: _Option) -> list[tuple[int, int]]:

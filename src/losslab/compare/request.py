@@ -10,10 +10,9 @@ from pathlib import Path
 
 from losslab.config.compose import Composer
 from losslab.errors import UserError
-from losslab.records.groups import TUNED, slug
+from losslab.records.groups import BASELINE, TUNED, slug
 
 MAX_MINUTES = 60 * 24 * 30
-BASELINE = "ce"
 # What would keep the plan from being one timed sweep on this machine.
 UNPLANNED = ("hydra.", "hydra/", "rerun.", "data.fold.", "trainer.fast_dev_run.", "trainer.num_nodes.")
 

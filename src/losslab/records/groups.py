@@ -14,6 +14,7 @@ from losslab.records.files import UnreadableError
 from losslab.records.trial import Trial
 
 LOSS = "loss"  # what is compared, unless another key is
+BASELINE = "ce"  # the loss that the others are compared with
 TUNED = ("loss.", "optimizer.", "scheduler.", "loss_code")  # a difference in any other makes another group
 DRAWN_BY = ("data.split_seed", "data.fold")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from losslab.errors import UserError
 from losslab.phrases import count, listing
-from losslab.records.groups import DRAWN_BY, LOSS, Group, group_trials, swept_key, varying
+from losslab.records.groups import BASELINE, DRAWN_BY, LOSS, Group, group_trials, swept_key, varying
 from losslab.records.study import Study, read_study
 from losslab.records.verdict import TOLERANCE, Verdict, judge
 from losslab.report import scores
@@ -25,7 +25,6 @@ from losslab.report.wording import noun, titles
 from losslab.scoreboard import METRICS
 from losslab.storage.atomic import write_json, write_text
 
-DEFAULT_BASELINE = "ce"
 MAX_ILLUSTRATED_GROUPS = 12
 
 
@@ -152,8 +151,8 @@ def _groups(study: Study, compare: str | None, baseline: str | None) -> list[Gro
 
 def _baseline(groups: Sequence[Group], asked: str | None, folder: Path) -> str:
     choices = list(dict.fromkeys(choice for group in groups for choice in group.choices))
-    if not groups or (groups[0].compared == LOSS and asked in (None, DEFAULT_BASELINE)):
-        return DEFAULT_BASELINE
+    if not groups or (groups[0].compared == LOSS and asked in (None, BASELINE)):
+        return BASELINE
     if asked is None:
         return choices[0]
     spellings = {str(asked).lower(), str(asked).lower().replace("null", "none")}
