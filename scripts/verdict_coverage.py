@@ -11,6 +11,7 @@ over many seeds, for the training images and the settings that the study used.
 import argparse
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,12 @@ DESIGNS = (
     ),
     Design("5 folds of 400 images", 400, folds=5),
     Design("5 folds of 600 images, 50:1 tail, 3 seeds", 600, 3, folds=5, **TAIL),
+    Design(
+        "5 folds of 600 images, 50:1 tail, 3 seeds, 4 rivals, each the best of 4 rates",
+        *(600, 3, tuple(LOSSES)[2:], 50),
+        folds=5,
+        rates=RATES[:4],
+    ),
 )
 
 
@@ -194,18 +201,28 @@ class Bench:
                     for fold in range(design.folds)
                 ]
             )
-            heads = {loss: self.heads(rest, loss, 0.1, FOLD_SEEDS, counts) for loss in ("ce", *design.rivals)}
+            names, seeds = ("ce", *design.rivals), design.seeds + (len(design.rates) > 1)
+            heads = {
+                (loss, rate): self.heads(rest, loss, rate, FOLD_SEEDS, counts)
+                for loss in names
+                for rate in design.rates
+            }
             for number, rows in enumerate(sets):
                 trials, truths = [], {}
-                for loss, fold in ((loss, fold) for loss in heads for fold in range(design.folds)):
-                    own, test = heads[loss][number * design.folds + fold], rows[fold_of == fold]
-                    on_pool, labels = self.answers(own, pool), self.labels[pool]
-                    truths[loss, 0.1, fold] = self.truth(on_pool, labels, design)
-                    for seed, predicted in enumerate(self.answers(own[: design.seeds], test)):
-                        found = (on_pool[seed, :100], labels[:100]), (predicted, self.labels[test])
-                        trials.append(
-                            trial(loss, 0.1, seed, fold, design, *found, np.flatnonzero(fold_of == fold))
-                        )
+                for loss, fold in product(names, range(design.folds)):
+                    test, at = rows[fold_of == fold], number * design.folds + fold
+                    val = self.draw(quotas(len(test), design.tail), pool[0], pool[-1])
+
+                    def run(rate, seed, loss=loss, fold=fold, at=at, val=val, test=test, heads=heads):
+                        own = heads[loss, rate][at, seed : seed + 1]
+                        found = [(self.answers(own, rows)[0], self.labels[rows]) for rows in (val, test)]
+                        return trial(loss, rate, seed, fold, design, *found, np.flatnonzero(fold_of == fold))
+
+                    tried = [run(rate, 0) for rate in design.rates]
+                    best = max(tried, key=lambda each: each.val[design.metric]).settings["optimizer.lr"]
+                    trials += tried + [run(best, seed) for seed in range(1, seeds)]
+                    on_pool = self.answers(heads[loss, best][at], pool)
+                    truths[loss, best, fold] = self.truth(on_pool, self.labels[pool], design)
                 yield trials, truths
 
 

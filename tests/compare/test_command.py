@@ -1,6 +1,7 @@
 """`losslab compare`, from images to a model."""
 
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -123,6 +124,23 @@ def test_a_slow_machine_drops_whole_repeats(cut_short, arguments, tmp_path, monk
     assert seeds_of(tmp_path) == whole(0, 1)
     assert "every loss lost 1 repeat" in capsys.readouterr().out
     assert (tmp_path / "model.safetensors").exists()
+
+
+@pytest.mark.usefixtures("no_workers")
+def test_a_dropped_repeat_keeps_what_an_earlier_run_finished(arguments, tmp_path, monkeypatch):
+    assert cli.run([*arguments, f"output_dir={tmp_path}"]) == 0
+    last = [path for path, each in results(tmp_path).items() if each["seed"] == 2]
+    shutil.rmtree(last[0])
+    kept, run = results(tmp_path), Pool.run
+
+    def slowing(pool, jobs, on_message):
+        if jobs[0].config["seed"] == 2:
+            raise OutOfTimeError
+        return run(pool, jobs, on_message)
+
+    monkeypatch.setattr(Pool, "run", slowing)
+    assert cli.run([*arguments, f"output_dir={tmp_path}"]) == 0
+    assert results(tmp_path) == kept
 
 
 def test_after_ctrl_c_the_same_command_continues(arguments, tmp_path):

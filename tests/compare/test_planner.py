@@ -83,6 +83,12 @@ def test_given_splits_are_kept_and_small_images_keep_their_size(tmp_path):
     assert "logit_adjusted" not in {each["loss"]["name"] for each in configs}
 
 
+def test_one_large_photo_among_thumbnails_is_not_shrunk_to_their_size(tmp_path):
+    write_images(tmp_path, {"a": 51, "c": 50})
+    write_images(tmp_path, {"a/large": 1}, size=(90, 70))
+    assert planned(str(tmp_path), minutes=20)[1][0]["data"]["image_size"] == 224
+
+
 def test_the_sample_needs_no_download_and_photos_do_without_one(photos, costs):
     assert not planned(minutes=10_000)[1][0]["model"]["pretrained"]
     costs.append(True)

@@ -9,7 +9,7 @@ from losslab.config.schema import RunSettings, check
 from losslab.data.dataset import Dataset
 from losslab.data.folder import list_folder
 from losslab.data.images import SMALL_SIZE, Preprocessing
-from losslab.data.listing import Listing, decoding_seconds, location, longest_side
+from losslab.data.listing import Listing, decoding_seconds, location, size_that_holds
 from losslab.data.manifest import list_manifest
 from losslab.data.selection import Selection
 from losslab.errors import UserError
@@ -50,8 +50,8 @@ def survey(composer: Composer, request: Request, clock: Clock) -> Survey:
     # One filter for every recipe, so that the images are decoded once.
     own = ["data.interpolation=bicubic"] if "interpolation" in data else []
     if listing := _listing(data):
-        if 0 < (side := longest_side(listing.root, [entry.id for entry in listing.entries])) <= SMALL_SIZE:
-            own.append(f"data.image_size={max(side, 8)}")
+        if size := size_that_holds(listing.root, [entry.id for entry in listing.entries], SMALL_SIZE):
+            own.append(f"data.image_size={size}")
         _refuse_slow_decoding(listing, composer.compose([*own, *given])["data"], clock)
 
     source = build_source(composer.compose([*own, *given])["data"])

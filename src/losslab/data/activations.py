@@ -10,7 +10,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -130,12 +130,13 @@ class Activations:
                         f"{free / 1e9:.1f} GB free. Lower data.views, set data.views=null to do without, or "
                         "set LOSSLAB_CACHE to a folder with room."
                     )
-                if count > 1000:
-                    notice(
-                        f"Computing the frozen layers for {count:,} views of images. Later trials reuse them."
-                    )
-                for view, lacking in wanted.items():
-                    view.fill(lacking, device)
+                with ExitStack() as held:
+                    with suppress(Timeout):  # of the workers that share the work, one speaks
+                        held.enter_context(FileLock(views[0].folder / "notice.lock", blocking=False))
+                        if count > 1000:
+                            notice(f"Computing the frozen layers for {count:,} views of images, once.")
+                    for view, lacking in wanted.items():
+                        view.fill(lacking, device)
         except OSError as error:
             raise cache_error(error) from error
 

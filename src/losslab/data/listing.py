@@ -166,13 +166,14 @@ def _lookalikes(classes: list[str]) -> list[str]:
     return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
 
 
-def longest_side(root: Path, ids: Sequence[str]) -> int:
-    """Among a spread of the files; 0 if none opens."""
+def size_that_holds(root: Path, ids: Sequence[str], limit: int) -> int | None:
+    """The smallest `data.image_size` that shrinks none of the files, if that is within the limit."""
     longest = 0
-    for name in ids[:: max(1, len(ids) // 32)]:
+    for name in ids:
         with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(root / name) as image:
-            longest = max(longest, *image.size)
-    return longest
+            if (longest := max(longest, *image.size, 8)) > limit:
+                return None
+    return longest or None
 
 
 def decoding_seconds(listing: Listing, preprocessing: Preprocessing) -> float:
@@ -191,6 +192,7 @@ def decoding_seconds(listing: Listing, preprocessing: Preprocessing) -> float:
 
 def _enlargement(root: Path, ids: Sequence[str], size: int) -> list[str]:
     """A note if the images seem far smaller than the size that they are trained at."""
-    if size <= SMALL_SIZE or not 0 < 2 * (longest := longest_side(root, ids)) <= size:
+    spread = ids[:: max(1, len(ids) // 32)]
+    if size <= SMALL_SIZE or not (enough := size_that_holds(root, spread, size // 2)):
         return []
-    return [f"The images seem to be {longest} pixels: data.image_size={max(longest, 8)} is faster."]
+    return [f"The images seem to be {enough} pixels: data.image_size={enough} is faster."]

@@ -50,12 +50,19 @@ def _stage(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(*pooled, _convolution(outputs, outputs, 3), *_activation(outputs))
 
 
+class _Mean(nn.Module):
+    """Average pooling whose gradient stays channels-last, which keeps the layers before it on fast kernels."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).mean((1, 2))
+
+
 class SprintNet(nn.Module):
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.whitening = Whitening()
         self.stages = nn.Sequential(*map(_stage, (24, *widths), widths))
-        self.pool = nn.AdaptiveAvgPool2d(1)
+        self.pool = _Mean()
 
     def fit_stem(self, pixels: Tensor) -> None:
         """From a sample of normalised training images."""
@@ -64,7 +71,7 @@ class SprintNet(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         if pixels.shape[-1] <= 8:  # three poolings would leave nothing
             pixels = F.interpolate(pixels, 16, mode="bilinear")
-        return self.pool(self.stages(self.whitening(pixels))).flatten(1)
+        return self.pool(self.stages(self.whitening(pixels)))
 
 
 def sprintnet(*, stem: str, pretrained: bool = False, width: int = 48) -> nn.Module:

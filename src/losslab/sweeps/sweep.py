@@ -159,10 +159,12 @@ class Sweep:
         self._train(winners, None)
 
     def discard(self, winners: Sequence[Setting], seed: int) -> None:
-        """Take back a repeat that was cut short, with its trials."""
+        """Take back a repeat that was cut short. Trials that an earlier run finished stay."""
         for winner in winners:
-            shutil.rmtree(winner.trials.pop(seed).folder, ignore_errors=True)
-            self.entries[winner] = [entry for entry in self.entries[winner] if entry.planned.seed != seed]
+            (entry,) = (each for each in self.entries[winner] if each.planned.seed == seed)
+            if not (entry.ended and entry.ended.state == "reused"):
+                shutil.rmtree(winner.trials.pop(seed).folder, ignore_errors=True)
+                self.entries[winner].remove(entry)
         write_plan(self.folder, self.name, self._planned())
 
     def log(self) -> None:
