@@ -210,13 +210,13 @@ class Bench:
             for number, rows in enumerate(sets):
                 trials, truths = [], {}
                 for loss, fold in product(names, range(design.folds)):
-                    test, at = rows[fold_of == fold], number * design.folds + fold
-                    val = self.draw(quotas(len(test), design.tail), pool[0], pool[-1])
+                    places, at = np.flatnonzero(fold_of == fold), number * design.folds + fold
+                    parts = self.draw(quotas(len(places), design.tail), pool[0], pool[-1]), rows[places]
 
-                    def run(rate, seed, loss=loss, fold=fold, at=at, val=val, test=test, heads=heads):
+                    def run(rate, seed, loss=loss, fold=fold, at=at, parts=parts, places=places, heads=heads):
                         own = heads[loss, rate][at, seed : seed + 1]
-                        found = [(self.answers(own, rows)[0], self.labels[rows]) for rows in (val, test)]
-                        return trial(loss, rate, seed, fold, design, *found, np.flatnonzero(fold_of == fold))
+                        found = [(self.answers(own, rows)[0], self.labels[rows]) for rows in parts]
+                        return trial(loss, rate, seed, fold, design, *found, places)
 
                     tried = [run(rate, 0) for rate in design.rates]
                     best = max(tried, key=lambda each: each.val[design.metric]).settings["optimizer.lr"]

@@ -22,8 +22,8 @@ from pathlib import Path
 from training import HERE, timed
 
 import losslab
+from losslab.allocator import KEEP_FREED_MEMORY
 from losslab.config.compose import compose_config
-from losslab.sweeps.processes import KEEP_FREED_MEMORY
 from losslab.trials.identity import identify
 
 

@@ -24,9 +24,9 @@ from pathlib import Path
 import psutil
 import torch
 
+from losslab.allocator import KEEP_FREED_MEMORY
 from losslab.config.compose import compose_config
 from losslab.data.parallel import cores
-from losslab.sweeps.processes import KEEP_FREED_MEMORY
 from losslab.trials.identity import identify
 
 HERE = Path(__file__).resolve().parent

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from losslab import interrupts
+from losslab.allocator import keep_freed_memory
 from losslab.errors import UserError, expected
 from losslab.scoreboard import METRICS
 
@@ -154,6 +155,7 @@ def _eval(parser: ArgumentParser, argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     from losslab.inference.rescore import rescore
 
+    keep_freed_memory()
     rescore(args.trial, args.overrides, args.config_dir, device=args.device, out=args.out)
 
 
@@ -172,6 +174,7 @@ def _predict(parser: ArgumentParser, argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     from losslab.inference.predict import predict_files
 
+    keep_freed_memory()
     predict_files(
         args.trial, args.images, args.out, top_k=args.top_k, embeddings=args.embeddings, device=args.device
     )

@@ -31,16 +31,18 @@ def refit(folder: Path, *, choice: str | None, out: Path | None, config_dirs: li
         raise UserError(f"--out {out} would replace a trial's own model. Give another name.")
     standing = _chosen(folder, choice)
     Composer(config_dirs)  # which makes their modules importable
-    job = refit_job(standing, out)
-    assert job.refit
-    console.print(f"Training {standing.choice} on all the images, up to epoch {job.refit.epoch}.")
-    with Pool([Slot(threads=threads_if_busy())]) as pool, Bar(job.refit.epoch) as bar:
 
-        def show(index: int, message: Message) -> None:
-            if isinstance(message, Stepped):
-                bar.move(message.epochs_done, standing.choice)
+    def show(index: int, message: Message) -> None:
+        if isinstance(message, Stepped):
+            bar.move(message.epochs_done, standing.choice)
 
-        (ended,) = pool.run([job], show)
+    with Pool([Slot(threads=threads_if_busy())]) as pool:
+        pool.warm_up(1)
+        job = refit_job(standing, out)
+        assert job.refit
+        console.print(f"Training {standing.choice} on all the images, up to epoch {job.refit.epoch}.")
+        with Bar(job.refit.epoch) as bar:
+            (ended,) = pool.run([job], show)
     if ended.failure:
         raise UserError(ended.failure.traceback + ended.failure.message)
     console.print(f"Model: {short(out)}")

@@ -51,7 +51,7 @@ def _stage(inputs: int, outputs: int) -> nn.Module:
 
 
 class _Mean(nn.Module):
-    """Average pooling whose gradient stays channels-last, which keeps the layers before it on fast kernels."""
+    """Average pooling whose gradient stays channels-last, which keeps earlier layers on fast kernels."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps.permute(0, 2, 3, 1).mean((1, 2))

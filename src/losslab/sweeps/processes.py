@@ -10,12 +10,11 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from losslab.allocator import KEEP_FREED_MEMORY
 from losslab.errors import UserError
 from losslab.trials.job import Ended, Job, Message
 
 GRACE_SECONDS, STUCK_SECONDS = 30, 3
-# By default glibc hands each large tensor back to the system, and every step faults it in again.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 MISSING_KERNELS_ON_CPU = {"PYTORCH_ENABLE_MPS_FALLBACK": "1"}
 
 
