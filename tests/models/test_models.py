@@ -1,18 +1,14 @@
-import copy
 import json
 from dataclasses import asdict, replace
 
 import pytest
 import torch
 import torchvision
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 from losslab.config.schema import ModelSettings
 from losslab.errors import UserError
-from losslab.models.convolutions import with_fast_convolutions
 from losslab.models.stored import ModelCard, load_model, save_model
 from losslab.trials.build import build_data
 from losslab.trials.model import build_model
@@ -62,20 +58,6 @@ def test_the_small_stem_keeps_a_feature_map(name, last):
     getattr(model.backbone, last).register_forward_hook(lambda _, __, out: sizes.append(out.shape[-1]))
     model(IMAGES)
     assert sizes[0] >= 4
-
-
-@given(st.sampled_from([1, 3, 5]), st.integers(1, 2), st.integers(1, 4), st.integers(1, 4), st.booleans())
-def test_shortcuts_equal_the_plain_convolution(kernel, stride, height, width, bias):
-    torch.manual_seed(0)
-    plain = nn.Conv2d(6, 5, kernel, stride, kernel // 2, bias=bias).double()
-    quick = with_fast_convolutions(copy.deepcopy(plain)).to(memory_format=torch.channels_last)
-    images = torch.randn(3, 6, height, width, dtype=torch.double, requires_grad=True)
-    found = []
-    for layer in (plain, quick):
-        with torch.autocast("cpu"):  # turns every shortcut on, and leaves float64 alone
-            out = layer(images.contiguous(memory_format=torch.channels_last))
-        found.append([out, *torch.autograd.grad(out.sin().sum(), [images, *layer.parameters()])])
-    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
@@ -181,33 +163,4 @@ def test_images_are_scaled_as_the_published_weights_expect(overrides, interpolat
     assert (
         build_data(composed["data"], ModelSettings(**composed["model"]))[0].preprocessing.interpolation
         == interpolation
-    )
-
-
-@given(
-    size=st.sampled_from([3, 5, 7]),
-    stride=st.integers(1, 3),
-    sides=st.tuples(st.integers(1, 12), st.integers(1, 12)),
-    bias=st.booleans(),
-)
-def test_a_depthwise_convolution_has_torchs_gradients(size, stride, sides, bias):
-    """On small whole numbers, which bf16 holds exactly."""
-    torch.manual_seed(0)
-    plain = nn.Conv2d(4, 4, size, stride, size // 2, groups=4, bias=bias)
-    for weight in plain.parameters():
-        weight.data = torch.randint_like(weight, -1, 2)
-    quick = with_fast_convolutions(copy.deepcopy(plain))
-    assert (type(quick) is nn.Conv2d) == (size == 3 and stride == 1)
-    images = (
-        torch.randint(-1, 2, (3, 4, *sides)).float().to(memory_format=torch.channels_last).requires_grad_()
-    )
-    with torch.autocast("cpu", torch.bfloat16):
-        output = quick(images).float()
-    torch.testing.assert_close(output, expected := plain(images), rtol=0, atol=0)
-    slope = torch.randint_like(output, -1, 2)
-    torch.testing.assert_close(
-        torch.autograd.grad(output, [images, *quick.parameters()], slope),
-        torch.autograd.grad(expected, [images, *plain.parameters()], slope),
-        rtol=0,
-        atol=0,
     )

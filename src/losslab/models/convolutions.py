@@ -1,20 +1,28 @@
 """Swapping a backbone's convolutions for ones that a CPU runs faster."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from losslab.models.depthwise import DepthwiseConv2d
-from losslab.models.small_maps import SmallMapConv2d
+from losslab.models import depthwise, small_maps, winograd
+
+
+class FastConv2d(nn.Conv2d):
+    """The same weights and result as nn.Conv2d, by the first method that suits the layer and its input."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and not torch.compiler.is_compiling() and input.shape[-2] == input.shape[-1]:
+            for method in (small_maps, depthwise, winograd):
+                if method.suits(self, input):
+                    return method.convolve(self, input)
+        return super().forward(input)
 
 
 def with_fast_convolutions(net: nn.Module) -> nn.Module:
+    """The methods take square kernels and strides, padded with zeros by less than half the kernel."""
     for layer in net.modules():
         if type(layer) is nn.Conv2d and layer.dilation == (1, 1) and layer.padding_mode == "zeros":
             size, stride = layer.kernel_size[0], layer.stride[0]
-            same = size % 2 and layer.kernel_size == (size, size) and layer.padding == (size // 2,) * 2
-            if not same or layer.stride != (stride, stride):
-                continue
-            if layer.groups == 1:
-                layer.__class__ = SmallMapConv2d
-            elif layer.groups == layer.in_channels == layer.out_channels and (size > 3 or stride > 1):
-                layer.__class__ = DepthwiseConv2d
+            shape = layer.kernel_size, layer.stride, layer.padding
+            if shape == ((size, size), (stride, stride), ((size - 1) // 2,) * 2):
+                layer.__class__ = FastConv2d
     return net

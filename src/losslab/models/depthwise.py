@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
+MAX_SIDE = 8  # in float32, where only the large kernels of small maps are slow
+
 
 class _Depthwise(torch.autograd.Function):
     """Of inputs [N, C, H, W] with kernels [C, 1, k, k], padded by half of k."""
@@ -42,12 +44,16 @@ class _Depthwise(torch.autograd.Function):
         return of_input, of_weight, None
 
 
-class DepthwiseConv2d(nn.Conv2d):
-    """The same weights and result as nn.Conv2d."""
+def suits(layer: nn.Conv2d, input: Tensor) -> bool:
+    size, depthwise = layer.kernel_size[0], 1 < layer.groups == layer.in_channels == layer.out_channels
+    if not (depthwise and size % 2 and torch.is_grad_enabled()):
+        return False
+    if torch.is_autocast_enabled("cpu"):
+        return size > 3 or layer.stride[0] > 1
+    return size > 3 and input.shape[-1] <= MAX_SIDE
 
-    def forward(self, input: Tensor) -> Tensor:
-        in_bf16 = input.is_cpu and torch.is_autocast_enabled("cpu")
-        if not (in_bf16 and torch.is_grad_enabled()) or torch.compiler.is_compiling():
-            return super().forward(input)
-        output = _Depthwise.apply(input.bfloat16(), self.weight.bfloat16(), self.stride[0])
-        return output if self.bias is None else output + self.bias.bfloat16()[:, None, None]
+
+def convolve(layer: nn.Conv2d, input: Tensor) -> Tensor:
+    dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else input.dtype
+    output = _Depthwise.apply(input.to(dtype), layer.weight.to(dtype), layer.stride[0])
+    return output if layer.bias is None else output + layer.bias.to(dtype)[:, None, None]

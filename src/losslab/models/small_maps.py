@@ -14,25 +14,24 @@ from torch import Tensor, nn
 MAX_SIDE = 2  # of the output, in bf16. In float32 only a single pixel gains.
 
 
-class SmallMapConv2d(nn.Conv2d):
-    """The same weights and result as nn.Conv2d, for an odd square kernel with half its size as padding."""
+def suits(layer: nn.Conv2d, input: Tensor) -> bool:
+    largest = MAX_SIDE * layer.stride[0] if torch.is_autocast_enabled("cpu") else 1
+    return input.shape[-1] <= largest and layer.groups == 1 and layer.kernel_size[0] % 2 == 1
 
-    def forward(self, input: Tensor) -> Tensor:
-        kernel, stride, side = self.kernel_size[0], self.stride[0], input.shape[-1]
-        out = (side - 1) // stride + 1
-        small = out <= MAX_SIDE if torch.is_autocast_enabled("cpu") else side == 1
-        if not (small and input.is_cpu and input.shape[-2] == side) or torch.compiler.is_compiling():
-            return super().forward(input)
-        pixels, weight = input.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1)
-        taps, picks = _patches(side, kernel, stride)
-        if taps.stop - taps.start < kernel:
-            weight = weight[:, taps, taps]
-        if taps.stop - taps.start == 1:
-            patches = pixels[:, ::stride, ::stride] if stride > 1 else pixels
-        else:
-            patches = torch.from_numpy(picks).to(input.dtype) @ pixels.flatten(1, 2)
-        rows = F.linear(patches.reshape(len(input) * out * out, -1), weight.flatten(1), self.bias)
-        return rows.view(len(input), out, out, -1).permute(0, 3, 1, 2)
+
+def convolve(layer: nn.Conv2d, input: Tensor) -> Tensor:
+    kernel, stride, side = layer.kernel_size[0], layer.stride[0], input.shape[-1]
+    out = (side - 1) // stride + 1
+    pixels, weight = input.permute(0, 2, 3, 1), layer.weight.permute(0, 2, 3, 1)
+    taps, picks = _patches(side, kernel, stride)
+    if taps.stop - taps.start < kernel:
+        weight = weight[:, taps, taps]
+    if taps.stop - taps.start == 1:
+        patches = pixels[:, ::stride, ::stride] if stride > 1 else pixels
+    else:
+        patches = torch.from_numpy(picks).to(input.dtype) @ pixels.flatten(1, 2)
+    rows = F.linear(patches.reshape(len(input) * out * out, -1), weight.flatten(1), layer.bias)
+    return rows.view(len(input), out, out, -1).permute(0, 3, 1, 2)
 
 
 @cache

@@ -35,19 +35,8 @@ _TRAINING_SIDE = (
             "streams",
         )
     ),
-    *(
-        f"models/{name}"
-        for name in (
-            "backbones",
-            "classifier",
-            "convolutions",
-            "depthwise",
-            "small_maps",
-            "sprintnet",
-            "stages",
-            "weights",
-        )
-    ),
+    *(f"models/{name}" for name in ("backbones", "classifier", "sprintnet", "stages", "weights")),
+    *(f"models/{name}" for name in ("convolutions", "depthwise", "small_maps", "winograd")),
     *(f"trials/{name}" for name in ("assemble", "frozen", "model", "objective")),
 )
 
