@@ -1,4 +1,4 @@
-"""The examples of docs/python.md and docs/extending.md, run as written on small data."""
+"""The manual's examples, run as written on small data."""
 
 import re
 import shlex
@@ -56,6 +56,15 @@ def test_every_command_of_the_extending_page_passes_a_dry_run(tmp_path, monkeypa
         for each in typed
         if cli.run(["train", "--dry-run", "model=resnet32", "data.fraction=0.05", *each])
     ] == []
+
+
+def test_every_command_for_people_from_a_template_passes_a_dry_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = (ROOT / "docs" / "from-a-template.md").read_text(encoding="utf-8").partition("## Commands")[2]
+    typed = [shlex.split(each) for each in re.findall(r"\| `([^`]+)` \|\n", table)]
+    assert len(typed) > 10
+    brief = ["train", "--dry-run", "model=resnet32", "data.fraction=0.05"]
+    assert [each for each in typed if cli.run([*brief, *each])] == []
 
 
 @pytest.mark.parametrize(
