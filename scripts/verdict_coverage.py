@@ -88,7 +88,7 @@ def features(overrides):
     train, model = data.dataset.train, module.model.eval()
     rows = np.random.default_rng(0).permutation(len(train))[: SOURCE + POOL]
     found = torch.zeros(VIEWS, len(rows), model.embedding_size)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+    with torch.no_grad():
         for view in range(VIEWS):
             for start in range(SOURCE if view else 0, SOURCE + POOL // 3 if view else len(rows), 250):
                 images = torch.from_numpy(train.read(rows[start : start + 250])).permute(0, 3, 1, 2)

@@ -66,6 +66,8 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
     study = tmp_path / "study"
     overrides = [f"experiment={name}", f"data.root={tmp_path / 'data'}", f"output_dir={study}"]
     overrides += ["trainer.max_epochs=1", "trainer.accelerator=cpu", "seed=0", "sweep.winner_seeds=[1]"]
+    if max(trials.values()) == 6:  # the rates make no difference to what is run
+        overrides += ["optimizer.lr=0.1"]
     if name.startswith("paper/"):  # with no download
         overrides += ["model.pretrained=false", "model.freeze=none", "sweep.winner_seeds=[]"]
     if name in ("paper/3_resnet50", "paper/4_cifar100"):  # each of the paper's networks once

@@ -1,5 +1,7 @@
 """The metrics that every trial reports, and which way each is better."""
 
+from math import inf
+
 RECALL_AT = (1, 2, 4, 8)
 LOWER_IS_BETTER = ("nll", "ece", "nll_scaled", "ece_scaled")
 OF_RANKINGS = ("auroc", "average_precision")
@@ -15,6 +17,11 @@ def merit(metric: str, value: float | None) -> float:
     if value is None:
         return float("-inf")
     return -value if metric in LOWER_IS_BETTER else value
+
+
+def bounds(metric: str) -> tuple[float, float]:
+    """The lowest and the highest value that it can take."""
+    return -1 if metric in ("kappa", "quadratic_kappa", "mcc") else 0, inf if metric.startswith("nll") else 1
 
 
 def mode(metric: str) -> str:

@@ -1,5 +1,6 @@
 """`losslab compare`, from images to a model."""
 
+import re
 import shlex
 import shutil
 import signal
@@ -89,6 +90,8 @@ def test_it_ends_with_a_score_a_report_and_a_model_that_stands_alone(arguments, 
             f1_score([row["label"] for row in table], [row["predicted"] for row in table], average="macro")
         )
     assert f"With ce, the cross-validated f1 is {sum(pooled) / 2:.3f} (95% interval" in said
+    low, high = map(float, re.search(r"interval (\S+) to (\S+)\), from", said).groups())
+    assert 0 <= low < high <= 1
 
     (tmp_path / "a" / "b").mkdir(parents=True)
     model = (study / "model.safetensors").rename(tmp_path / "a" / "b" / "moved.safetensors")
@@ -111,7 +114,7 @@ def test_a_slow_machine_drops_whole_repeats(cut_short, arguments, tmp_path, monk
     run = Pool.run
 
     def slowing(pool, jobs, on_message):
-        if jobs[0].config["seed"] == 2:
+        if jobs[0].config["seed"] == 2 and not jobs[0].refit:
             assert cut_short
             run(pool, jobs[:3], on_message)
             raise OutOfTimeError
@@ -134,7 +137,7 @@ def test_a_dropped_repeat_keeps_what_an_earlier_run_finished(arguments, tmp_path
     kept, run = results(tmp_path), Pool.run
 
     def slowing(pool, jobs, on_message):
-        if jobs[0].config["seed"] == 2:
+        if jobs[0].config["seed"] == 2 and not jobs[0].refit:
             raise OutOfTimeError
         return run(pool, jobs, on_message)
 

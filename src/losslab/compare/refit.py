@@ -72,7 +72,8 @@ def refit_job(standing: Standing, out: Path) -> Job:
     assert commonest
     alike = [one for one in standing.winners.values() if one.values == commonest.values]
     trials = sorted(
-        (trial for one in alike for trial in one.finished), key=lambda trial: trial.best_epoch or 0
+        (trial for one in alike for trial in one.finished),
+        key=lambda trial: (trial.best_epoch or 0, trial.seed, trial.fold or 0),
     )
     middle = trials[len(trials) // 2]
     epoch = middle.best_epoch or middle.epochs

@@ -1,6 +1,6 @@
 """The rule: each choice's validation winners against the baseline's, run by run, on test data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import sqrt
 from statistics import fmean
 from typing import Literal
@@ -13,7 +13,7 @@ from losslab.records.intervals import Interval, interval, quantile
 from losslab.records.ranking import Ranking
 from losslab.records.resampling import Read, Resampler
 from losslab.records.standings import Repeat, Standing
-from losslab.scoreboard import merit
+from losslab.scoreboard import bounds, merit
 
 TOLERANCE = 0.01
 
@@ -73,7 +73,10 @@ class Verdict:
         fresh = [each for repeat, each in scores.items() if repeat not in standing.spent]
         rows = _stacked(fresh if len(fresh) > 1 else list(scores.values()))
         tries = len(self.winners) * (1 if len(fresh) > 1 else standing.tried)
-        return float(rows[:, 0].mean()), self._interval(rows, standing, tries)
+        if found := self._interval(rows, standing, tries):
+            lowest, highest = bounds(self.metric)
+            found = replace(found, low=max(lowest, found.low), high=min(highest, found.high))
+        return float(rows[:, 0].mean()), found
 
     def _interval(self, rows: np.ndarray, standing: Standing, corrected_for: int) -> Interval | None:
         if len(rows) < 2:

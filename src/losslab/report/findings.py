@@ -146,7 +146,8 @@ def _warnings(verdict: Verdict, results: ClassResults | None) -> Iterator[str]:
         if names := [choice for choice, each in verdict.winners.items() if each.edge == end]:
             yield (
                 f"For {listing(names)}, the best learning rate was the {end} that was tried, at the edge of "
-                "its range, so the best setting may lie beyond it. sweep.search=bracket looks further."
+                "its range, so the best setting may lie beyond it. "
+                "sweep.search=bracket looks further, given enough sweep.trials."
             )
     if results and verdict.comparisons:
         few = [
