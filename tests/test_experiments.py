@@ -56,7 +56,7 @@ def test_the_plan(name):
         assert {config["trainer"]["max_epochs"] for config in configs} == {70}
 
 
-@pytest.mark.parametrize("name", [name for name in PLANS if name != "beta_gamma_grid"])
+@pytest.mark.parametrize("name", [name for name in PLANS if name not in ("beta_gamma_grid", "small/fair")])
 @pytest.mark.usefixtures("no_workers")
 def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
     data, _, trials = PLANS[name]

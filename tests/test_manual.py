@@ -63,7 +63,7 @@ def test_every_command_for_people_from_a_template_passes_a_dry_run(tmp_path, mon
     table = (ROOT / "docs" / "from-a-template.md").read_text(encoding="utf-8").partition("## Commands")[2]
     typed = [shlex.split(each) for each in re.findall(r"\| `([^`]+)` \|\n", table)]
     assert len(typed) > 10
-    brief = ["train", "--dry-run", "model=resnet32", "data.fraction=0.05"]
+    brief = ["train", "--dry-run", "model=resnet32", "data.fraction=0.05", "trainer.accelerator=cpu"]
     assert [each for each in typed if cli.run([*brief, *each])] == []
 
 
