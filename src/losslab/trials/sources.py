@@ -4,6 +4,7 @@ The code that reads and splits images is not among it, since the data's fingerpr
 """
 
 import ast
+import gc
 import hashlib
 import importlib.util
 import inspect
@@ -149,7 +150,13 @@ def _imports(module: str, file: Path) -> Iterator[str]:
 @cache
 def _essence(file: Path) -> ast.Module:
     """Read once, as a module is imported once, so that the hash stands for the code that runs."""
-    return essence(ast.parse(file.read_bytes(), file))
+    source, collecting = file.read_bytes(), gc.isenabled()
+    gc.disable()  # Python 3.11's parser raises a SystemError if a finalizer parses meanwhile
+    try:
+        return essence(ast.parse(source, file))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @cache
