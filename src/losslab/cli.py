@@ -313,7 +313,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     interrupts.raise_on(signal.SIGINT, signal.SIGTERM)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name must not stop a run
-    sys.exit(run(sys.argv[1:] if argv is None else argv))
+    status = run(sys.argv[1:] if argv is None else argv)
+    if runs := sys.modules.get("losslab.tracking.runs"):
+        runs.disconnect()
+    sys.exit(status)
 
 
 def train() -> None:

@@ -1,10 +1,9 @@
 import os
-from contextlib import suppress
 
 import pytest
-import wandb
 
 from losslab.tracking.logger import _Client
+from losslab.tracking.runs import disconnect
 from tests.tracking.mock_service import MockService
 
 
@@ -12,7 +11,7 @@ from tests.tracking.mock_service import MockService
 def service(monkeypatch, tmp_path):
     """A logged-in user with an empty home, for whom every address that the client knows is the mock."""
     mock = MockService()
-    wandb.teardown()  # first, or the variable that names an earlier service would be put back at the end
+    disconnect()  # first, or the variable that names an earlier service would be put back at the end
     for name in [name for name in os.environ if name.startswith("WANDB_") or name == "NETRC"]:
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
@@ -33,8 +32,7 @@ def service(monkeypatch, tmp_path):
         monkeypatch.delenv(name)
     yield mock
     mock.refusals.clear()
-    with suppress(Exception, SystemExit):  # its process may have been killed
-        wandb.teardown()
+    disconnect()
     mock.shutdown()
     mock.server_close()
 

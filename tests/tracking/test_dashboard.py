@@ -1,13 +1,17 @@
 import json
+import signal
 
+import psutil
 import pytest
+import wandb
 import wandb_workspaces.workspaces as ws
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from losslab import cli, interrupts
 from losslab.errors import UserError
 from losslab.records.trial import Trial, read_trial
-from losslab.tracking import dashboard
+from losslab.tracking import dashboard, runs
 from losslab.tracking.dashboard import build_dashboard
 from losslab.tracking.workspace import lay_out
 from tests.running import train
@@ -111,6 +115,17 @@ def test_faults_are_explained(study, service, monkeypatch, fault, message):
     with pytest.raises(UserError, match=message):
         build_dashboard(study)
     assert service.views == {}
+
+
+def test_the_command_ends_though_the_client_does_not_stop(study, monkeypatch):
+    runs.connect(study)
+    client = psutil.Process(wandb.setup().ensure_service()._proc._process.pid)
+    client.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(runs, "STOP_SECONDS", 0.2)
+    monkeypatch.setattr(interrupts, "raise_on", lambda *signals: None)
+    with pytest.raises(SystemExit, match="1"):
+        cli.main(["dashboard", str(study / "absent")])
+    assert not client.is_running()
 
 
 @given(group=st.text(min_size=1))

@@ -3,10 +3,13 @@
 import os
 import shlex
 import textwrap
+import threading
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import wandb
 from filelock import FileLock
 
@@ -16,6 +19,7 @@ from losslab.storage.atomic import write_text
 from losslab.tracking import content
 from losslab.tracking.destination import FOLDER, NAME_LIMIT, Destination
 
+STOP_SECONDS = 10.0
 QUIET: dict[str, Any] = {
     "console": "off",
     "silent": True,
@@ -50,6 +54,24 @@ def connect(output_dir: Path) -> bool:
     from wandb.sdk.lib import wbauth
 
     return wbauth.authenticate_session(host=settings.base_url, source="losslab", prompt=False) is not None
+
+
+def disconnect() -> None:
+    """Stop W&B's client. After a timeout it may miss the request, and wandb would wait for ever."""
+
+    def kill() -> None:
+        for child in psutil.Process().children():
+            with suppress(psutil.NoSuchProcess):
+                if child.name().startswith("wandb-core"):
+                    child.kill()
+
+    timer = threading.Timer(STOP_SECONDS, kill)
+    timer.start()
+    try:
+        with suppress(Exception, SystemExit):  # its process has died
+            wandb.teardown()
+    finally:
+        timer.cancel()
 
 
 def _open(to: Destination, output_dir: Path, run_id: str, name: str, job_type: str, config: Any) -> wandb.Run:
