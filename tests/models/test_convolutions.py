@@ -28,10 +28,11 @@ def test_shortcuts_equal_the_plain_convolution(kernel, stride, height, width, bi
     size=st.sampled_from([3, 5, 7]),
     stride=st.integers(1, 3),
     side=st.integers(1, 12),
+    wider=st.sampled_from([0, 0, 1]),
     bias=st.booleans(),
     bf16=st.booleans(),
 )
-def test_a_depthwise_convolution_has_torchs_gradients(size, stride, side, bias, bf16):
+def test_a_depthwise_convolution_has_torchs_gradients(size, stride, side, wider, bias, bf16):
     """On small whole numbers, which bf16 holds exactly."""
     torch.manual_seed(0)
     plain = nn.Conv2d(4, 4, size, stride, size // 2, groups=4, bias=bias)
@@ -39,13 +40,14 @@ def test_a_depthwise_convolution_has_torchs_gradients(size, stride, side, bias, 
         weight.data = torch.randint_like(weight, -1, 2)
     quick = with_fast_convolutions(copy.deepcopy(plain))
     images = (
-        torch.randint(-1, 2, (3, 4, side, side))
+        torch.randint(-1, 2, (3, 4, side, side + wider))
         .float()
         .to(memory_format=torch.channels_last)
         .requires_grad_()
     )
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-        assert depthwise.suits(quick, images) == (size > 3 or stride > 1 if bf16 else size > 3 and side <= 8)
+        slow = size > 3 or stride > 1 if bf16 else size > 3 and side + wider <= 8
+        assert depthwise.suits(quick, images) == slow
         output = quick(images).float()
     torch.testing.assert_close(output, expected := plain(images), rtol=0, atol=0)
     slope = torch.randint_like(output, -1, 2)

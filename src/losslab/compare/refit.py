@@ -32,16 +32,17 @@ def refit(folder: Path, *, choice: str | None, out: Path | None, config_dirs: li
     standing = _chosen(folder, choice)
     Composer(config_dirs)  # which makes their modules importable
 
-    def show(index: int, message: Message) -> None:
-        if isinstance(message, Stepped):
-            bar.move(message.epochs_done, standing.choice)
-
     with Pool([Slot(threads=threads_if_busy())]) as pool:
         pool.warm_up(1)
         job = refit_job(standing, out)
         assert job.refit
         console.print(f"Training {standing.choice} on all the images, up to epoch {job.refit.epoch}.")
         with Bar(job.refit.epoch) as bar:
+
+            def show(index: int, message: Message) -> None:
+                if isinstance(message, Stepped):
+                    bar.move(message.epochs_done, standing.choice)
+
             (ended,) = pool.run([job], show)
     if ended.failure:
         raise UserError(ended.failure.traceback + ended.failure.message)

@@ -1,7 +1,7 @@
 """Gradients of depthwise convolutions, as forward convolutions.
 
 In bf16, a CPU has no fast kernel for the input's gradient at a stride, nor for the gradient of a kernel above
-3 x 3. They took most of an EfficientNet's training step.
+3 x 3. With torch's kernels, they are most of an EfficientNet's training step.
 """
 
 from typing import Any

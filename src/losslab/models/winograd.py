@@ -1,7 +1,7 @@
 """Convolutions by Winograd's minimal filtering (Lavin and Gray 2016, arXiv:1509.09308).
 
-Tiles and kernels are read as polynomials, and multiplied at a few points. That takes up to a quarter of the
-multiplications, which pays in float32 on a processor with AVX2. It is too coarse for bf16.
+Tiles and kernels are read as polynomials, and multiplied at a few points. That takes as little as a quarter
+of the multiplications, which pays in float32 on a processor with AVX2. It is too coarse for bf16.
 """
 
 from functools import cache
@@ -57,7 +57,13 @@ class _Tiling:
     def _powers(self, terms: int) -> np.ndarray:
         return np.vstack([np.vander(POINTS[: self.span - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    def to_points(self, maps: Tensor, matrix: np.ndarray, size: int, padding: int) -> Tensor:
+    def input_points(self, maps: Tensor) -> Tensor:
+        return self._points(maps, self.of_input, self.span, self.padding)
+
+    def output_points(self, maps: Tensor) -> Tensor:
+        return self._points(maps, self.of_output, self.step, 0)
+
+    def _points(self, maps: Tensor, matrix: np.ndarray, size: int, padding: int) -> Tensor:
         rest = (self.count - 1) * self.step + size - padding - maps.shape[1]
         maps = F.pad(maps, (0, 0, padding, rest, padding, rest)) if padding or rest else maps
         tiles = maps.unfold(1, size, self.step).unfold(2, size, self.step).permute(0, 1, 2, 4, 5, 3)
@@ -96,7 +102,7 @@ class _Convolution(torch.autograd.Function):
         ctx.save_for_backward(input, kernels)
         ctx.tiling, parts = tiling, []
         for maps in input.split(tiling.images):
-            points = tiling.to_points(maps, tiling.of_input, tiling.span, tiling.padding) @ kernels.mT
+            points = tiling.input_points(maps) @ kernels.mT
             tiles = tiling.to_tiles(points, tiling.of_output, tiling.step)
             parts.append(tiles.flatten(3, 4).flatten(1, 2)[:, : tiling.out, : tiling.out])
         return torch.cat(parts).contiguous()
@@ -106,11 +112,11 @@ class _Convolution(torch.autograd.Function):
         (input, kernels), tiling = ctx.saved_tensors, ctx.tiling
         parts, of_kernels = [], None
         for maps, ahead in zip(input.split(tiling.images), gradient.split(tiling.images), strict=True):
-            ahead = tiling.to_points(ahead, tiling.of_output, tiling.step, 0)
+            ahead = tiling.output_points(ahead)
             if ctx.needs_input_grad[0]:
                 parts.append(tiling.overlay(tiling.to_tiles(ahead @ kernels, tiling.of_input, tiling.span)))
             if ctx.needs_input_grad[1]:
-                points = tiling.to_points(maps, tiling.of_input, tiling.span, tiling.padding)
+                points = tiling.input_points(maps)
                 of_kernels = (
                     ahead.mT @ points if of_kernels is None else of_kernels.baddbmm_(ahead.mT, points)
                 )
