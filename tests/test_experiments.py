@@ -35,11 +35,23 @@ PLANS = {
     "fair/long_tail": ("cifar10", "resnet32", TAIL),
     "small/grid": ("cifar10", "resnet32", {"modulated_ce": 45, "ce": 1}),
     "small/fair": ("cifar10", "resnet32", FAIR),
+    "sprint/cifar10_long": ("cifar10", "sprintnet", {"label_smoothing": 1}),
+    "study/grid": ("cifar10", "sprintnet", {"modulated_ce": 45, "ce": 1}),
+    "study/losses": ("cifar10", "sprintnet", dict.fromkeys(FAIR, 1)),
+    "study/long_tail": ("cifar10", "sprintnet", dict.fromkeys(TAIL, 1)),
+    "study/noisy": ("cifar10", "sprintnet", dict.fromkeys([*list(FAIR)[:5], "proxy_nca"], 1)),
+    "study/frozen": ("cifar10", "resnet50", dict.fromkeys(["ce", "modulated_ce", *list(FAIR)[5:]], 1)),
 } | {f"sprint/{data}": (data, "sprintnet", {"label_smoothing": 1}) for data in CLASS_NAMES}
+# Each runs what the miniature of another does.
+PLANNED_ONLY = (
+    *("beta_gamma_grid", "small/fair", "sprint/cifar10_long"),
+    *("study/grid", "study/losses", "study/noisy", "study/frozen"),
+)
 
 
 def test_no_experiment_is_left_out():
-    assert set(choices("experiment")) == {*PLANS, "paper/recipe", "small/size", "sprint/recipe", *PHOTOS}
+    parts = {"paper/recipe", "small/size", "sprint/recipe", "study/recipe", "study/protocol"}
+    assert set(choices("experiment")) == {*PLANS, *PHOTOS, *parts}
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -56,7 +68,7 @@ def test_the_plan(name):
         assert {config["trainer"]["max_epochs"] for config in configs} == {70}
 
 
-@pytest.mark.parametrize("name", [name for name in PLANS if name not in ("beta_gamma_grid", "small/fair")])
+@pytest.mark.parametrize("name", [name for name in PLANS if name not in PLANNED_ONLY])
 @pytest.mark.usefixtures("no_workers")
 def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
     data, _, trials = PLANS[name]
@@ -68,11 +80,13 @@ def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):
     overrides += ["trainer.max_epochs=1", "trainer.accelerator=cpu", "seed=0", "sweep.winner_seeds=[1]"]
     if max(trials.values()) == 6:  # the rates make no difference to what is run
         overrides += ["optimizer.lr=0.1"]
+    if name.startswith("study/"):
+        overrides += ["sweep.trials=1", "model.width=8"]
     if name.startswith("paper/"):  # with no download
         overrides += ["model.pretrained=false", "model.freeze=none", "sweep.winner_seeds=[]"]
     if name in ("paper/3_resnet50", "paper/4_cifar100"):  # each of the paper's networks once
         overrides += ["model.input_size=null", "model.stem=standard"]
-    elif not name.startswith("sprint/"):
+    elif not name.startswith(("sprint/", "study/")):
         overrides += ["model=tiny", "model.input_size=28", "--config-dir", str(OWN)]
     assert cli.run(["train", *overrides]) == 0
     found = results(study).values()

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+from collections import Counter
 
 import pytest
 
@@ -78,6 +79,16 @@ def test_two_sweeps_share_a_folder_and_train_nothing_twice(tmp_path):
     runs = [ended(each) for each in [start(tmp_path, "seed=range(6)", "-m") for _ in range(2)]]
     assert [(run.returncode, run.stderr) for run in runs] == [(0, "")] * 2
     assert sum(map(trained, runs)) == len(results(tmp_path)) == 6
+
+
+@pytest.mark.usefixtures("no_workers")
+def test_a_loss_may_have_its_own_number_of_tries(tmp_path, capfd):
+    own = "+sweep.per_loss={ce:['sweep.trials=2'],focal:['loss.gamma=1,2,5','sweep.trials=4']}"
+    search = ("sweep.search=bracket", "trainer.max_epochs=1", "-m")
+    run = here(capfd, tmp_path, "loss=ce,focal", own, *search)
+    tried = Counter(each["settings"]["loss.name"] for each in results(tmp_path).values())
+    assert tried == {"ce": 2, "focal": 4}
+    assert "tries 2 or 4 settings" in run.stdout
 
 
 @pytest.mark.usefixtures("no_workers")

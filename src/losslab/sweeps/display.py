@@ -35,8 +35,9 @@ def print_plan(
     if sweep.search == "coordinate":
         console.print("The coordinate search trains some of these, varying one key at a time.")
     if sweep.search in ADAPTIVE:
+        tries = " or ".join(dict.fromkeys(str(contest.tries) for contest in field))
         console.print(
-            f"The {sweep.search} search starts with these, and tries {sweep.trials} settings of each loss."
+            f"The {sweep.search} search starts with these, and tries {tries} settings of each loss."
         )
     if sweep.winner_seeds:
         console.print(f"Then each loss's validation winner trains with seeds {sweep.winner_seeds}.")

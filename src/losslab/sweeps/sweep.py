@@ -93,9 +93,8 @@ class Sweep:
         }
         config = points[settings[0]].config
         epochs, space = config["trainer"]["max_epochs"], points[settings[0]].space
-        return Contest(
-            settings, config["select"], epochs, swept, self.settings.sweep.trials, self._propose, space
-        )
+        tries = check(RunSettings, config).sweep.trials
+        return Contest(settings, config["select"], epochs, swept, tries, self._propose, space)
 
     def _propose(self, like: Setting, overrides: Sequence[str]) -> Setting:
         """`like` with these changes, on the same seeds."""
