@@ -11,8 +11,6 @@ from losslab.phrases import count, printable
 
 Recipe = tuple[str, ...]  # overrides
 
-PLENTY = 5_000  # images in every class
-
 
 @dataclass(frozen=True)
 class Ladder:
@@ -29,8 +27,8 @@ def ladders(request: Request, survey: Survey) -> Iterator[Ladder]:
         sprint = ("experiment=sprint/recipe", *[f"model.input_size={SMALL_SIZE}"] * (not survey.small))
         if request.sets("data=", "model.pretrained", "model.weights"):  # the bundled sample needs no download
             frozen, early, full = ((f"experiment=photos/{name}",) for name in ("frozen", "early", "full"))
-            # Published features suit small images less if they are grey, and matter less if they are many.
-            from_scratch = survey.small and (survey.grey or min(survey.dataset.class_counts) >= PLENTY)
+            # Published features suit small images less if they are grey.
+            from_scratch = survey.small and survey.grey
             yield Ladder(
                 frozen,
                 (*[sprint] * (from_scratch and not request.sets("model")), early, full),
