@@ -1,5 +1,5 @@
 # @package _global_
-# The shortest sprint that takes cross-entropy past 87% on CIFAR-10.
+# Half a sprint, so that a study of many trials fits a CPU.
 defaults:
   - /experiment/sprint/recipe@_global_
   - /experiment/study/protocol@_global_
