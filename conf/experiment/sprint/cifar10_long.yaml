@@ -1,15 +1,20 @@
 # @package _global_
-# Twice as wide and four times as long, with the augmentation that pays then.
+# Wider and longer, on whole images, with the shifts and the higher rate that pay then.
 defaults:
   - /experiment/sprint/cifar10@_global_
+  - override /callbacks: none
   - _self_
 
 model:
-  width: 96
+  width: 128
+loss:
+  alpha: 0.2
+optimizer:
+  lr: 0.1
+  rest: 0.05
 data:
-  batch_size: 500
-  crop_padding: 3
-  cutout: 6
+  batch_size: 250
+  crop_padding: 2
 trainer:
-  max_epochs: 32
-  check_val_every_n_epoch: 8
+  max_epochs: 18
+  check_val_every_n_epoch: ${trainer.max_epochs}
