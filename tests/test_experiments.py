@@ -68,6 +68,11 @@ def test_the_plan(name):
         assert {config["trainer"]["max_epochs"] for config in configs} == {70}
 
 
+def test_the_long_sprint_leaves_other_losses_their_own_settings():
+    configs = expand(["experiment=sprint/cifar10_long", "loss=focal,ce"])
+    assert [config["loss"].get("alpha") for config in configs] == [1.0, None]
+
+
 @pytest.mark.parametrize("name", [name for name in PLANS if name not in PLANNED_ONLY])
 @pytest.mark.usefixtures("no_workers")
 def test_a_miniature_runs_and_is_reported(name, tmp_path, monkeypatch):

@@ -7,8 +7,6 @@ defaults:
 
 model:
   width: 128
-loss:
-  alpha: 0.2
 optimizer:
   lr: 0.1
   rest: 0.05
