@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -41,6 +43,22 @@ def test_deferred_configs_switch_after_four_fifths(overrides, base):
     for epoch, expected in ((7, base()), (8, losses.ClassBalancedLoss(COUNTS, base()))):
         built.set_epoch(epoch)
         torch.testing.assert_close(built(EMBEDDING, LOGITS, TARGET), expected(LOGITS, TARGET))
+
+
+@pytest.mark.parametrize(
+    ("name", "lowered"),
+    [
+        ("arcface", lambda cosine: (cosine.acos() + math.radians(28.6)).cos()),
+        ("cosface", lambda cosine: cosine - 0.35),
+    ],
+)
+def test_the_librarys_margins_mean_what_the_manual_says(name, lowered):
+    built, embedding = objective(f"loss={name}"), EMBEDDING.abs()
+    (class_vectors,) = built.parameters()
+    class_vectors.data = torch.eye(3)
+    cosine = F.normalize(embedding)
+    expected = F.cross_entropy(64 * torch.where(F.one_hot(TARGET) == 1, lowered(cosine), cosine), TARGET)
+    torch.testing.assert_close(built(embedding, LOGITS, TARGET), expected)
 
 
 def test_ldam_and_its_classifier_share_one_scale():
