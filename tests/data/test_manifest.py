@@ -168,3 +168,9 @@ def test_a_thousand_missing_files_are_one_line(opened):
         UserError, match=r"^1,000 of 1,018 images cannot be read:\n[^\n]*997 more: No such file[^\n]*\nMend"
     ):
         opened(CLEAN + "".join(f"x{n}.png,NA\n" for n in range(1000)))
+
+
+@pytest.mark.parametrize("typed", ["Café", "café.", "ｃａｆé"])
+def test_a_label_that_looks_like_another_is_pointed_out(typed, opened):
+    dataset = opened(CLEAN.replace("café/0.png,café", f"café/0.png,{typed}"))
+    assert any("look alike" in note and repr(typed) in note for note in dataset.notes)

@@ -1,4 +1,4 @@
-"""These must pass on a real card before trainer.capture becomes the default."""
+"""Training on a GPU: capture, precision, resuming and memory."""
 
 import gc
 
@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from losslab import cli
 from losslab.config.compose import choices, compose_config, flatten
+from losslab.trials import checkpoint
 from tests.running import command, refusal, results, rows, train
 
 pytestmark = pytest.mark.cuda
@@ -47,14 +48,22 @@ def test_a_run_resumes(more, tmp_path):
     assert_agree(train(tmp_path / "a", *overrides), train(tmp_path / "b", *overrides))
 
 
+def test_the_thread_that_writes_checkpoints_never_waits_for_the_card(tmp_path, monkeypatch):
+    """Beside a capture, that would be an error."""
+    saved = []
+    monkeypatch.setattr(checkpoint, "_save", lambda content, path: saved.append(content))
+    train(tmp_path, *GPU, until=1)
+    assert {each.device.type for each in saved[0]["state_dict"].values()} == {"cpu"}
+
+
 @pytest.mark.parametrize(
     "more", ["loss=ce", "loss=triplet", "trainer.gradient_clip_val=1", "trainer.capture=true"]
 )
 def test_a_t4_trains_in_fp16_with_loss_scaling(more, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 5))
     overrides = (*GPU, "trainer.precision=auto", "optimizer.lr=0.01", more)
-    checkpoint = torch.load(train(tmp_path, *overrides, until=2).folder / "last.ckpt", weights_only=True)
-    assert checkpoint[MixedPrecision.__qualname__]["scale"] > 1
+    saved = torch.load(train(tmp_path, *overrides, until=2).folder / "last.ckpt", weights_only=True)
+    assert saved[MixedPrecision.__qualname__]["scale"] > 1
     trial = train(tmp_path, *overrides)
     assert trial.identity["precision"] == "fp16"
     assert trial.test["accuracy"] > 0.4

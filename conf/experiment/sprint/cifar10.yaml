@@ -4,3 +4,6 @@ defaults:
   - override /data: cifar10
   - override /loss: label_smoothing
   - _self_
+
+trainer:
+  max_epochs: 9

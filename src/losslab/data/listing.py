@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -161,7 +162,7 @@ def _classes(listing: Listing) -> tuple[list[str], np.ndarray]:
 def _lookalikes(classes: list[str]) -> list[str]:
     spellings = defaultdict(list)
     for name in classes:
-        spellings[" ".join(name.casefold().split())].append(name)
+        spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")].append(name)
     alike = [name for names in spellings.values() if len(names) > 1 for name in names]
     return [f"These count as separate classes, though they look alike: {some(alike)}."] if alike else []
 

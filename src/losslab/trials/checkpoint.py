@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.utilities import move_data_to_device
 
 from losslab.records.files import CHECKPOINT, DamagedError, reading
 from losslab.storage.atomic import atomic_path
@@ -42,7 +43,9 @@ class CheckpointWriter(TorchCheckpointIO):
         if Path(path) != self.background_path:
             return _save(checkpoint, Path(path))
         self.check(wait=True)  # before copying, so that one snapshot at a time is in memory
-        self._task = self._thread.submit(_save, copy.deepcopy(checkpoint), Path(path))
+        # Off the GPU here: while a step is being captured, no thread may wait for the device.
+        snapshot = move_data_to_device(copy.deepcopy(checkpoint), "cpu")
+        self._task = self._thread.submit(_save, snapshot, Path(path))
 
     def check(self, *, wait: bool = False) -> None:
         """Raise the error of the latest write, if it had one."""

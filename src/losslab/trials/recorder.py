@@ -19,6 +19,8 @@ from losslab.scoreboard import METRICS
 from losslab.trials.checkpoint import CheckpointWriter
 from losslab.trials.job import EpochEnded, Send, Stepped
 
+GPU_CHECKPOINT_SECONDS = 20  # a GPU can train an epoch in less time than a checkpoint takes to write
+
 
 class Recorder(Checkpoint):
     """As a Checkpoint it runs last, and so knows whether another callback has stopped the training.
@@ -41,7 +43,7 @@ class Recorder(Checkpoint):
         self.writer = CheckpointWriter(trial.folder / CHECKPOINT)
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] = {}
-        self._began = time.perf_counter()
+        self._began = self._saved = time.perf_counter()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -135,11 +137,14 @@ class Recorder(Checkpoint):
         pl_module.log_dict({key: value for key, value in own.items() if value is not None}, sync_dist=True)
 
         goes_on = not self._is_last_epoch(trainer)  # otherwise the finished model takes a checkpoint's place
-        if goes_on:
+        pauses = goes_on and self.until is not None and epoch.epoch >= self.until
+        due = pl_module.device.type != "cuda" or time.perf_counter() > self._saved + GPU_CHECKPOINT_SECONDS
+        if pauses or (goes_on and trainer.strategy.broadcast(due)):
             trainer.save_checkpoint(self.writer.background_path, weights_only=False)
+            self._saved = time.perf_counter()
         if self.leads:
             write_history(self.trial.folder, self.history)
-        if goes_on and self.until is not None and epoch.epoch >= self.until:
+        if pauses:
             trainer.fit_loop.max_epochs = epoch.epoch
             self.update(status="interrupted", stopped=True)
         else:

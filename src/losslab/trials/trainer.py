@@ -29,6 +29,7 @@ PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "
 NEEDLESS_WARNINGS = (
     "GPU available but not used",
     r"Found \d+ module\(s\) in eval mode",
+    "Synchronization debug mode is a prototype",
     "The `srun` command is available",
     r".*isinstance\(treespec, LeafSpec\)",
     r"The number of training batches \(\d+\) is smaller than the logging interval",
