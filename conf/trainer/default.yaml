@@ -5,7 +5,7 @@ num_nodes: 1
 precision: auto # auto, bf16, fp16 or fp32; auto is the fastest that the hardware has
 gradient_clip_val: null # the largest gradient norm
 accumulate_grad_batches: 1
-capture: false # replay the forward and backward passes as a CUDA graph
+capture: auto # replay the forward and backward passes as a CUDA graph; auto does if all parts are built in
 compile: false # torch.compile the model
 threads: null # CPU threads per process; null shares out the cores
 

@@ -31,7 +31,7 @@ from losslab.trials.identity import identify
 
 HERE = Path(__file__).resolve().parent
 ON_GPU = torch.cuda.is_available()
-OURS = {"eager": (), "captured": ("trainer.capture=true",), "compiled": ("trainer.compile=true",)}
+OURS = {"default": (), "eager": ("trainer.capture=false",), "compiled": ("trainer.compile=true",)}
 
 
 @dataclass
@@ -168,7 +168,7 @@ def main():
     parser.add_argument("--workers", type=int, nargs="+", default=[min(12, cores() - 1)] if ON_GPU else [0])
     modes = ["none", "default", "reduce-overhead", "max-autotune"]
     parser.add_argument("--compile", nargs="+", choices=modes, default=modes if ON_GPU else modes[:1])
-    parser.add_argument("--ours", nargs="+", choices=OURS, default=list(OURS) if ON_GPU else ["eager"])
+    parser.add_argument("--ours", nargs="+", choices=OURS, default=list(OURS) if ON_GPU else ["default"])
     parser.add_argument(
         "--seconds", type=float, default=math.inf, help="contenders that do not fit are left out"
     )

@@ -175,6 +175,10 @@ def test_a_mistake_in_a_loss_shows_before_any_training(arguments, tmp_path, caps
 
 
 @pytest.mark.cuda
-def test_steps_are_timed_on_the_gpu(arguments, tmp_path, capsys):
-    assert cli.run([*arguments, f"output_dir={tmp_path}", "--dry-run", "trainer.accelerator=gpu"]) == 0
-    assert "on the GPU" in capsys.readouterr().out
+@pytest.mark.parametrize("capture", ["true", "false"])
+def test_steps_are_timed_on_the_gpu(capture, arguments, tmp_path, capsys):
+    overrides = (f"output_dir={tmp_path}", "trainer.accelerator=gpu", f"trainer.capture={capture}")
+    assert cli.run([*arguments, *overrides, "--dry-run"]) == 0
+    printed = capsys.readouterr()
+    assert "on the GPU" in printed.out
+    assert "not captured" not in printed.err

@@ -9,6 +9,8 @@ from safetensors.torch import load_file
 
 from losslab import cli
 from losslab.config.compose import choices, compose_config, flatten
+from losslab.training import capture
+from losslab.training.capture import CapturedPasses
 from losslab.trials import checkpoint
 from tests.running import command, refusal, results, rows, train
 
@@ -83,8 +85,8 @@ def test_fp32_is_not_tf32(precision, allowed, tmp_path):
     assert seen == {allowed}
 
 
-@pytest.mark.parametrize("capture", ["true", "false"])
-def test_a_workers_finished_trial_leaves_only_the_images_on_the_card(capture, tmp_path):
+@pytest.mark.parametrize("flag", ["true", "false"])
+def test_a_workers_finished_trial_leaves_only_the_images_on_the_card(flag, tmp_path):
     def on_card():
         return {
             id(each): each
@@ -96,7 +98,7 @@ def test_a_workers_finished_trial_leaves_only_the_images_on_the_card(capture, tm
     before = on_card()
     gc.disable()  # as a new worker has it
     try:
-        train(tmp_path, *GPU, f"trainer.capture={capture}", "callbacks=ema")
+        train(tmp_path, *GPU, f"trainer.capture={flag}", "callbacks=ema")
         gc.collect()
     finally:
         gc.enable()
@@ -122,6 +124,27 @@ def test_our_losses_are_captured(loss, tmp_path, capsys):
     outcome = train(tmp_path, *GPU, "trainer.capture=true", "trainer.precision=auto", f"loss={loss}")
     assert outcome.state == "finished"
     assert "not captured" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("overrides", "replayed"), [("model=resnet32", True), ("model=resnet32 loss=supcon", False), ("", False)]
+)
+def test_by_default_only_built_in_parts_are_captured(overrides, replayed, tmp_path, monkeypatch, capsys):
+    replays, real = [], CapturedPasses.replay
+    monkeypatch.setattr(CapturedPasses, "replay", lambda *args: replays.append(1) or real(*args))
+    train(tmp_path, "trainer.accelerator=gpu", "trainer.max_epochs=1", *overrides.split())
+    assert bool(replays) == replayed
+    assert "not captured" not in capsys.readouterr().err
+
+
+def test_by_default_a_large_step_trains_as_an_eager_one(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(capture, "LIGHT_SHARE", -1)
+    overrides = ("trainer.accelerator=gpu", "trainer.deterministic=warn", "model=resnet32", "optimizer=sgd")
+    overrides += ("trainer.max_epochs=1",)
+    assert_agree(
+        *(train(tmp_path / flag, *overrides, f"trainer.capture={flag}") for flag in ("auto", "false"))
+    )
+    assert capsys.readouterr().err.count("would double its memory") == 1
 
 
 def test_a_loss_that_waits_for_the_device_runs_eagerly(tmp_path, capsys):

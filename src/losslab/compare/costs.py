@@ -14,6 +14,7 @@ from losslab.config.compose import Config
 from losslab.config.schema import RunSettings, check
 from losslab.data.module import HALVES
 from losslab.sweeps.machine import divide
+from losslab.training.capture import WARM_UP_PASSES, capture
 from losslab.training.evaluation import Evaluation
 from losslab.training.gather import Embedded
 from losslab.training.probe import fit_head
@@ -83,6 +84,8 @@ class _Timer:
         self.device = device = torch.device(
             f"cuda:{hardware.gpus[0]}" if hardware.gpus else hardware.accelerator
         )
+        if hardware.gpus:
+            torch.cuda.set_device(device)
         precision = HALVES.get(PRECISIONS[hardware.precision], torch.float32)
         half = partial(torch.autocast, device.type, precision, enabled=precision != torch.float32)
         model, batch, train = module.model, data.batch_size(1), data.dataset.train
@@ -100,17 +103,25 @@ class _Timer:
             few = batch if len(frozen.shape) == 1 else few
             inputs = torch.randn(few, *frozen.shape, device=device)
 
+        def loss_of(inputs: Tensor) -> Tensor:
+            return model(inputs)[1].square().mean()
+
         def passes() -> None:
             with half():
-                logits = model(inputs)[1]
-            logits.square().mean().backward()
+                loss = loss_of(inputs)
+            loss.backward()
 
         model.train()
         optimizer = module.optimization.build(module.parameter_groups(), 1, 1, fuse=device.type != "mps")[
             "optimizer"
         ]
-        self.step = self._seconds(passes) * batch / few + PER_STEP
-        self.step += self._seconds(lambda: optimizer.step(lambda: torch.zeros(())))
+        self.passes = self._seconds(passes) * batch / few
+        self.update = self._seconds(lambda: optimizer.step(lambda: torch.zeros(()))) + PER_STEP
+        self.replay = 0.0
+        if module.captures and len(hardware.gpus) == 1:
+            with half():
+                graph = capture(loss_of, [inputs], model, only_light=module.captures == "auto")
+                self.replay = self._seconds(lambda: graph.replay([inputs])) if graph else 0.0
         with torch.no_grad():
             self.embed = self._seconds(lambda: model.eval().embed(inputs)) / few
         model.whole.place(torch.device("cpu")).zero_grad()
@@ -132,7 +143,9 @@ class _Timer:
             torch.randn(batch, size, device=self.device, requires_grad=True) for size in (width, classes)
         ]
         objective = module.objective.to(self.device)
-        step = self.step + self._seconds(lambda: objective(*outputs, labels).backward())
+        replays = bool(module.captures and self.replay)
+        step = (self.replay if replays else self.passes) + self.update
+        step += self._seconds(lambda: objective(*outputs, labels).backward())
 
         validations = 1 + math.ceil(epochs / trainer.for_lightning.get("check_val_every_n_epoch", 1))
         scored = validations * max(len(sizes.val), SCORED // 4) + len(sizes.test)
@@ -140,6 +153,7 @@ class _Timer:
         epoch = math.ceil(len(sizes.train) / batch) * step + PER_EPOCH + self.writing
         return (
             PER_TRIAL
+            + replays * (WARM_UP_PASSES + 1) * self.passes
             + epochs * epoch
             + scored * (self.embed + self.score)
             + fitted * (self.embed + self.probe)

@@ -49,7 +49,7 @@ class TrainerSettings(Schema):
     precision: Literal["auto", "bf16", "fp16", "fp32"]
     gradient_clip_val: Annotated[float, Field(ge=0)] | None
     accumulate_grad_batches: Count = Field(le=4096)
-    capture: bool
+    capture: bool | Literal["auto"]
     compile: bool
     threads: Annotated[int, Field(ge=1, le=1024)] | None
 

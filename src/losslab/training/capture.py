@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from losslab.errors import notice
 
 WARM_UP_PASSES = 3
+# Of a card's memory. A graph keeps its activations to itself, so an eager last batch needs as much again.
+LIGHT_SHARE = 1 / 8
 
 
 @contextmanager
@@ -26,21 +28,26 @@ def undone(module: nn.Module) -> Iterator[None]:
 
 
 class CapturedPasses:
-    """Both passes of `loss_of`, for batches shaped like this one.
+    """Both passes of `loss_of`, for batches shaped like this one. With `only_light`, a large step is refused.
 
     torch's `make_graphed_callables` would hand each gradient through autograd again, in Python.
     """
 
-    def __init__(self, loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module) -> None:
+    def __init__(
+        self, loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module, only_light: bool
+    ) -> None:
         self.batch, self.factor = [tensor.clone() for tensor in batch], torch.ones((), device=batch[0].device)
         precision = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
+        card = torch.cuda.get_device_properties(batch[0].device)
 
         def passes() -> Tensor:
             module.zero_grad()
-            with torch.autocast(
-                "cuda", *precision, cache_enabled=False
-            ):  # its cache would outlive the capture
+            before = torch.cuda.memory_allocated()
+            # Its cache would outlive the capture.
+            with torch.autocast("cuda", *precision, cache_enabled=False):
                 loss = loss_of(*self.batch)
+            if only_light and torch.cuda.memory_allocated() - before > LIGHT_SHARE * card.total_memory:
+                raise RuntimeError("it is large, and a graph would double its memory")
             loss.backward(self.factor)
             return loss.detach()
 
@@ -81,11 +88,11 @@ class CapturedPasses:
 
 
 def capture(
-    loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module
+    loss_of: Callable[..., Tensor], batch: Sequence[Tensor], module: nn.Module, *, only_light: bool = False
 ) -> CapturedPasses | None:
     """None, after a line that says why, if the passes cannot be captured."""
     try:
-        return CapturedPasses(loss_of, batch, module)
+        return CapturedPasses(loss_of, batch, module, only_light)
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -36,6 +36,7 @@ class TrainingModule(LightningModule):
 
     `loss` reads the `logits` or the `embedding`. In the latter case the classifier is fitted on training
     embeddings before each validation. With a `seed`, an epoch's dropout and mining follow from it alone.
+    With `capture="auto"`, a step is captured only on one GPU, and if it takes little memory.
     """
 
     evaluation: Evaluation  # the latest, of validation or test
@@ -48,7 +49,7 @@ class TrainingModule(LightningModule):
         *,
         reads: str = "logits",
         seed: int | None = None,
-        capture: bool = False,
+        capture: bool | Literal["auto"] = False,
         compile: bool = False,
     ) -> None:
         super().__init__()
@@ -127,9 +128,9 @@ class TrainingModule(LightningModule):
             "the optimizer needs second derivatives": self._needs_second_order,
         }
         if self.captures and any(obstacles.values()):
-            self.captures = False
-            if self.trainer.is_global_zero:
+            if self.captures != "auto" and self.trainer.is_global_zero:
                 say_eager(next(reason for reason, applies in obstacles.items() if applies))
+            self.captures = False
 
     def on_train_epoch_start(self) -> None:
         if self.seed is not None:
@@ -141,8 +142,8 @@ class TrainingModule(LightningModule):
         tensors = batch if isinstance(batch, MixedBatch) else batch[:2]
         self._part = batch_idx % self.trainer.accumulate_grad_batches
         if self.captures and self._captured is None:
-            self._captured = capture(self.loss_of, tensors, self)
-            self.captures = self._captured is not None
+            self._captured = capture(self.loss_of, tensors, self, only_light=self.captures == "auto")
+            self.captures = self.captures if self._captured else False
         if self._captured and self._captured.fits(tensors):
             factor = self._captured.factor.fill_(1 / self.trainer.accumulate_grad_batches)
             if scaler := self.trainer.scaler:

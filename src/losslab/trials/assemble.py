@@ -26,6 +26,7 @@ from losslab.trials.build import bind, blaming, build, build_data, locate
 from losslab.trials.frozen import frozen_layers
 from losslab.trials.model import build_model
 from losslab.trials.objective import build_objective
+from losslab.trials.replayable import capture_of
 
 ACTIVATIONS = 2**21  # values in a batch for evaluation
 
@@ -80,7 +81,7 @@ def assemble(
         new_objective(),
         _optimization(run),
         seed=run.seed,
-        capture=run.trainer.capture,
+        capture=capture_of(run),
         compile=run.trainer.compile,
     )
     data = ImageDataModule(

@@ -78,20 +78,24 @@ def _our_files() -> frozenset[Path]:
 
 def named_files(settings: Config, *groups: str) -> frozenset[Path]:
     inside = tuple(f"{group}." for group in groups)
-    targets = (
-        pair for key, value in settings.items() if key.startswith(inside) for pair in _targets(key, value)
+    named = (
+        pair for key, value in settings.items() if key.startswith(inside) for pair in targets(key, value)
     )
-    return frozenset().union(*(_files_of(*pair) for pair in targets))
+    return frozenset().union(*(_files_of(key, target) for key, target in named if _is_hashed(target)))
 
 
-def _targets(key: str, value: object) -> Iterator[tuple[str, str]]:
+def _is_hashed(target: str) -> bool:
+    others = ("losslab.", "torch.", "torchvision.", "timm.", "pytorch_lightning.")
+    return target.startswith("losslab.losses.") or not target.startswith(others)
+
+
+def targets(key: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each `_target_` within a setting, with the key of its node."""
     if key.endswith("._target_"):
-        ours = str(value).startswith("losslab.") and not str(value).startswith("losslab.losses.")
-        if not ours and not str(value).startswith(("torch.", "torchvision.", "timm.", "pytorch_lightning.")):
-            yield key.removesuffix("._target_"), str(value)
+        yield key.removesuffix("._target_"), str(value)
     elif isinstance(value, list | dict):
         for name, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _targets(f"{key}.{name}", each)
+            yield from targets(f"{key}.{name}", each)
 
 
 @cache
