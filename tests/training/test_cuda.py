@@ -144,7 +144,7 @@ def test_by_default_a_large_step_trains_as_an_eager_one(tmp_path, monkeypatch, c
     assert_agree(
         *(train(tmp_path / flag, *overrides, f"trainer.capture={flag}") for flag in ("auto", "false"))
     )
-    assert capsys.readouterr().err.count("would double its memory") == 1
+    assert capsys.readouterr().err.count("it is large") == 1
 
 
 def test_a_loss_that_waits_for_the_device_runs_eagerly(tmp_path, capsys):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from losslab.errors import notice
 
 WARM_UP_PASSES = 3
-# Of a card's memory. A graph keeps its activations to itself, so an eager last batch needs as much again.
+# Of a card's memory. A graph keeps its activations' memory, which validation would otherwise reuse.
 LIGHT_SHARE = 1 / 8
 
 
@@ -47,7 +47,7 @@ class CapturedPasses:
             with torch.autocast("cuda", *precision, cache_enabled=False):
                 loss = loss_of(*self.batch)
             if only_light and torch.cuda.memory_allocated() - before > LIGHT_SHARE * card.total_memory:
-                raise RuntimeError("it is large, and a graph would double its memory")
+                raise RuntimeError("it is large, and a graph would hold its memory throughout")
             loss.backward(self.factor)
             return loss.detach()
 
