@@ -76,6 +76,8 @@ def test_it_ends_with_a_score_a_report_and_a_model_that_stands_alone(arguments, 
     assert "a head on the frozen features of a pretrained sprintnet" in said
     assert (study / "report" / "index.html").exists()
     assert not list(study.glob("*/model.safetensors"))
+    sizes = next(each["samples"] for each in results(study).values() if each["fold"] == 0)
+    assert "{train} training, {val} validation and {test} test images".format(**sizes) in said
 
     pooled = []
     for seed in (1, 2):

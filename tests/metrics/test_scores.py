@@ -151,6 +151,12 @@ def test_the_temperature_undoes_a_known_sharpening():
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.03)
 
 
+@pytest.mark.filterwarnings("error")
+def test_logits_that_overflow_get_a_temperature_without_a_warning():
+    logits = 1e37 * torch.randn(200, 5, generator=torch.Generator().manual_seed(0))
+    assert 0.05 <= fit_temperature(logits, torch.arange(200) % 5) <= 20
+
+
 def test_autocast_changes_no_score():
     points, labels = blobs(0)
     with torch.autocast("cpu", torch.bfloat16):

@@ -10,10 +10,13 @@ from losslab.compare.recipes import Ladder, Recipe, in_words, ladders
 from losslab.compare.request import Clock, Request
 from losslab.compare.survey import Survey, survey
 from losslab.config.compose import Composer, Config
+from losslab.config.schema import RunSettings, check
 from losslab.errors import NoWeightsError, UserError
 from losslab.phrases import count, listing
 from losslab.records.groups import BASELINE
 from losslab.sweeps.plan import plan
+from losslab.trials.build import build_data
+from losslab.trials.header import data_lines
 
 EVEN = (BASELINE, "modulated_ce", "focal", "label_smoothing", "poly1", "proxy_nca")
 UNEVEN = (
@@ -63,7 +66,7 @@ class _Planner:
         tries, repeats = design = fitting[-1] if fitting else least
         seeds = ",".join(str(option.config["seed"] + 1 + each) for each in range(repeats))
         overrides = self._overrides(option.recipe, f"sweep.trials={tries}", f"sweep.winner_seeds=[{seeds}]")
-        reasons = [*self.survey.lines, *self._reasons(option, design)]
+        reasons = list(self._reasons(option, design))
         cost = option.cost
         return Plan(self.request, reasons, cost.start, cost.repeat, cost.ending), overrides
 
@@ -140,6 +143,9 @@ class _Planner:
 
     def _reasons(self, option: _Option, design: tuple[int, int]) -> Iterator[str]:
         (tries, repeats), cost, survey = design, option.cost, self.survey
+        run = check(RunSettings, option.config)
+        dataset = build_data(run.data, run.model)[0]  # a recipe may split otherwise than the survey
+        yield from data_lines(run, dataset)
         yield f"recipe  Each trial trains {in_words(option.config)}."
         yield from (f"        {line}" for line in self.passed_over)
         rare = ". The classes are uneven, so losses for rare classes take part" * (self.losses == UNEVEN)
@@ -152,7 +158,7 @@ class _Planner:
         elif survey.dataset.train.source.splits.any():
             yield "testing The given splits."
         else:
-            yield f"testing One drawn split, with {count(len(survey.dataset.test), 'test image')}."
+            yield f"testing One drawn split, with {count(len(dataset.test), 'test image')}."
         yield (
             f"tuning  Each loss tries {count(tries, 'setting')}, and its best is repeated on "
             f"{count(repeats, 'fresh seed')}."

@@ -14,7 +14,6 @@ from losslab.data.manifest import list_manifest
 from losslab.data.selection import Selection
 from losslab.errors import UserError
 from losslab.trials.build import build_data, build_source
-from losslab.trials.header import data_lines
 
 FOLDS = 5
 FEW_IMAGES = 6_000  # below this, one drawn split would test fewer than 900
@@ -26,7 +25,6 @@ class Survey:
     overrides: list[str]
     dataset: Dataset  # of the first fold
     folds: int | None
-    lines: list[str]
 
     @property
     def small(self) -> bool:
@@ -65,7 +63,7 @@ def survey(composer: Composer, request: Request, clock: Clock) -> Survey:
 def _surveyed(composer: Composer, own: list[str], given: list[str]) -> Survey:
     run = check(RunSettings, composer.compose([*own, *given]))
     dataset, settings = build_data(run.data)
-    return Survey(own, dataset, settings.folds, data_lines(run, dataset))
+    return Survey(own, dataset, settings.folds)
 
 
 def _listing(data: Config) -> Listing | None:

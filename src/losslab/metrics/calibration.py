@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import minimize_scalar
@@ -15,6 +16,7 @@ TEMPERATURES = (0.05, 20.0)  # bounded, since a perfect validation score would d
 ALMOST_ONE = 1 - 2 * torch.finfo(torch.float32).eps
 
 
+@np.errstate(invalid="ignore")  # a diverging run's loss overflows
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     """The divisor of the logits that minimises cross-entropy (Guo et al. 2017)."""
     fit = minimize_scalar(
