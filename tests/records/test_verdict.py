@@ -9,6 +9,7 @@ from scipy.stats import ttest_rel
 from losslab.records.groups import group_trials
 from losslab.records.verdict import judge
 from losslab.report.findings import recommendation, remark, sentence, warnings
+from losslab.report.scores import scoreboard
 from scripts.simulate_verdict import Design, false_positives, power
 from tests.report.synthetic import beta, seeds, trial
 
@@ -157,6 +158,21 @@ def test_a_setting_that_did_not_learn_never_wins():
     idle = seeds("x", [0.9], val=0.6, untrained={"f1": 0.6}, settings=beta(1))
     verdict, _ = verdict_of(idle + seeds("x", [0.5], val=0.5, untrained={"f1": 0.4}, settings=beta(2)))
     assert verdict.winners["x"].commonest.values["loss.beta"] == 2
+
+
+@pytest.mark.parametrize(
+    ("rates", "chosen", "label"),
+    [
+        ([0.1, 0.02, 0.06, 0.03, 0.01], 0.03, "optimizer.lr=0.03, in 1 of 5"),
+        ([0.3, 0.3, 0.02, 0.02, 0.01], 0.02, "optimizer.lr=0.02, in 2 of 5"),
+        ([0.01, 0.02, 0.03, 0.3, 0.3], 0.3, "optimizer.lr=0.3, in 2 of 5"),
+    ],
+)
+def test_folds_that_disagree_give_the_commonest_rate_and_then_the_middle_one(rates, chosen, label):
+    folds = [{"data.folds": 5, "data.fold": fold, "optimizer.lr": lr} for fold, lr in enumerate(rates)]
+    verdict, _ = verdict_of([trial("ce", settings=each) for each in folds])
+    assert verdict.winners["ce"].commonest.values["optimizer.lr"] == chosen
+    assert scoreboard(verdict).rows[0][1] == label
 
 
 def rate(value):

@@ -8,7 +8,7 @@ from losslab.records.groups import group_trials
 from losslab.records.study import read_study
 from losslab.records.trial import Epoch
 from losslab.records.verdict import judge
-from losslab.report.figures.curves import by_epoch, by_setting, slice_along
+from losslab.report.figures.curves import by_epoch, by_loss, by_setting, slice_along
 from losslab.report.figures.differences import differences
 from losslab.report.figures.heatmap import heatmaps
 from losslab.report.figures.style import drawing
@@ -57,6 +57,17 @@ def test_curves_follow_each_stage_of_a_search_of_one_setting_after_another(tmp_p
     assert (for_beta.note, for_gamma.note) == ("On seed 0, at gamma=3.", "On seed 0, at beta=4.")
     assert [axes.get_title("left") for axes in for_beta.figure.axes] == ["validation f1", "validation nmi"]
     assert [line.get_ydata()[-1] for line in for_beta.figure.axes[0].lines] == pytest.approx([0.2, 0.4, 0.7])
+
+
+@pytest.mark.parametrize(("peak", "scale"), [("5.0", "linear"), ("4e5", "symlog")])
+def test_a_loss_that_blew_up_does_not_flatten_the_others(tmp_path, peak, scale):
+    write_trial(tmp_path, "ce")
+    history = write_trial(tmp_path, "x") / "history.csv"
+    history.write_text(history.read_text().replace("\n2,1.0,", f"\n2,{peak},"))
+    study = read_study(tmp_path)
+    with drawing():
+        chart = by_loss(study, verdict_of(study.trials))
+    assert [axes.get_yscale() for axes in chart.figure.axes] == ["linear", "linear", scale]
 
 
 def test_in_a_full_grid_the_curves_pass_through_the_winner():

@@ -71,9 +71,8 @@ def refit_job(standing: Standing, out: Path) -> Job:
     """With the setting that won in the most folds, and the median epoch and temperature of its trials."""
     commonest = standing.commonest
     assert commonest
-    alike = [one for one in standing.winners.values() if one.values == commonest.values]
     trials = sorted(
-        (trial for one in alike for trial in one.finished),
+        (trial for one in standing.wins(commonest) for trial in one.finished),
         key=lambda trial: (trial.best_epoch or 0, trial.seed, trial.fold or 0),
     )
     middle = trials[len(trials) // 2]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
-from statistics import fmean, stdev
+from statistics import fmean, median_low, stdev
 
 import numpy as np
 
@@ -65,9 +65,17 @@ class Standing:
 
     @property
     def commonest(self) -> Setting | None:
-        """The setting that won in the most draws; among equals, in the earliest."""
-        wins = Counter(repr(winner.values) for winner in self.winners.values())
-        return max(self.winners.values(), key=lambda winner: wins[repr(winner.values)], default=None)
+        """The setting that won in the most draws. Small folds often all disagree, and then the extremes are
+        luck, so a tie goes to the rate nearest the winners' median.
+        """
+        if not (winners := list(self.winners.values())):
+            return None
+        middle = median_low(one.values.get(RATE, 0) for one in winners)
+        return min(winners, key=lambda one: (-len(self.wins(one)), abs(one.values.get(RATE, 0) - middle)))
+
+    def wins(self, setting: Setting) -> list[Setting]:
+        """The winners that have its values, one for each draw."""
+        return [one for one in self.winners.values() if one.values == setting.values]
 
     @property
     def tried(self) -> int:

@@ -55,10 +55,13 @@ def scoreboard(verdict: Verdict) -> Table:
     labels, rows = setting_labels(verdict), []
     for each in verdict.standings:
         judged = each.winners.values() or [one for found in each.rankings.values() for one in found.settings]
-        label = labels[each.commonest] if each.commonest else "no result"
+        label = "no result"
+        if commonest := each.commonest:
+            wins, draws = len(each.wins(commonest)), len(each.winners)
+            label = labels[commonest] + f", in {wins} of {draws}" * (wins < draws)
         row: list[Cell] = [
             each.choice,
-            label + ", mostly" * (len({labels[winner] for winner in each.winners.values()}) > 1),
+            label,
             *(_spread(each, metric) for metric in metrics),
             len(each.repeats),
             sum(len(setting.seeds("failed")) for setting in judged),

@@ -20,6 +20,7 @@ from losslab.report.figures.style import Chart, label, legend, loss_colours, pan
 from losslab.report.wording import assignments, noun, seed_list, short
 
 MAX_LINES, MOST_RUNS = 32, 50
+BLOWN_UP = 100  # a loss beside which a linear axis shows all others as flat
 Histories = Sequence[Sequence[Epoch]]
 
 
@@ -111,6 +112,9 @@ def _draw(
         axes.set(xlabel="epoch", title=column.replace("val_", "validation ").replace("train_", "training "))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if axes.get_ylim()[1] > BLOWN_UP:
+            axes.set_yscale("symlog")  # some losses are negative
+            axes.autoscale()
         axes.grid(axis="y")
     legend(figure, [(name, Line2D([], [], color=colour)) for name, colour, _ in lines], title)
     return figure
