@@ -67,6 +67,7 @@ def test_a_loss_that_blew_up_does_not_flatten_the_others(tmp_path, peak, scale):
     study = read_study(tmp_path)
     with drawing():
         chart = by_loss(study, verdict_of(study.trials))
+        assert not any("$" in tick.get_text() for tick in chart.figure.axes[-1].get_yticklabels())
     assert [axes.get_yscale() for axes in chart.figure.axes] == ["linear", "linear", scale]
 
 

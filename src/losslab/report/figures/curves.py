@@ -114,6 +114,7 @@ def _draw(
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if axes.get_ylim()[1] > BLOWN_UP:
             axes.set_yscale("symlog")  # some losses are negative
+            axes.yaxis.set_major_formatter("{x:g}")
             axes.autoscale()
         axes.grid(axis="y")
     legend(figure, [(name, Line2D([], [], color=colour)) for name, colour, _ in lines], title)
